@@ -1,0 +1,1 @@
+"""Job files, the command line, the Python interface and the report."""

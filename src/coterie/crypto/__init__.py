@@ -1,0 +1,1 @@
+"""Two-party building blocks. All are semi-honest and unaudited."""

@@ -1,0 +1,1 @@
+"""One party's own data. Nothing here touches the network."""

@@ -1,0 +1,1 @@
+"""What parties compute together: joins, models and their measures."""

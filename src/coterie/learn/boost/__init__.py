@@ -1,0 +1,1 @@
+"""Sealed boosting: trees on several parties' columns, with no histogram ever opened."""

@@ -1,0 +1,1 @@
+"""Identities, and typed channels over mutual TLS."""

@@ -1,0 +1,114 @@
+"""Typed messages between two parties.
+
+A message is a header (tag, element type, shape) and an array's bytes, cut into frames. The receiver
+always states what it expects, so nothing is allocated on a peer's word.
+"""
+
+import math
+import struct
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from pydantic import TypeAdapter, ValidationError
+
+from coterie.errors import PeerError
+
+T = TypeVar("T")
+
+CHUNK = 1 << 20
+MAX_JSON = 1 << 22
+_HEADER = struct.Struct("<28s3sB4Q")  # tag, dtype, dimensions, shape
+MAX_FRAME = _HEADER.size + CHUNK
+
+
+class Pipe(Protocol):
+    """Ordered frames. Both calls block, and raise PeerError once the job has failed.
+
+    `put` must accept at least two frames that the peer has not yet asked for.
+    """
+
+    def put(self, frame: bytes) -> None: ...
+    def get(self) -> bytes: ...
+
+
+class Channel:
+    """One thread at a time may use a channel."""
+
+    def __init__(self, pipe: Pipe, peer: str) -> None:
+        self.pipe, self.peer = pipe, peer
+        self.bytes_sent = 0
+
+    def send(self, tag: str, array: NDArray[Any]) -> None:
+        for frame in _frames(tag, array):
+            self._put(frame)
+
+    def recv(self, tag: str, dtype: DTypeLike, *shape: int) -> NDArray[Any]:
+        return self._collect(tag, np.dtype(dtype), shape, iter(()))
+
+    def exchange(self, tag: str, array: NDArray[Any]) -> NDArray[Any]:
+        """Send `array` and receive its like, frame for frame, so neither side's queue fills."""
+        return self._collect(tag, array.dtype, array.shape, _frames(tag, array))
+
+    def send_json(self, tag: str, value: T, kind: type[T]) -> None:
+        text = np.frombuffer(_adapter(kind).dump_json(value), np.uint8)
+        self.send(tag, np.array([len(text)], np.uint64))
+        self.send(tag, text)
+
+    def recv_json(self, tag: str, kind: type[T]) -> T:
+        size = int(self.recv(tag, np.uint64, 1)[0])
+        if size > MAX_JSON:
+            raise self.refusal(tag)
+        try:
+            value: T = _adapter(kind).validate_json(self.recv(tag, np.uint8, size).tobytes())
+        except ValidationError:
+            raise self.refusal(tag) from None
+        return value
+
+    def refusal(self, tag: str) -> PeerError:
+        return PeerError(
+            self.peer,
+            f"did not send a valid {tag!r} message. "
+            "Check that all parties run the same steps with the same version of Coterie.",
+        )
+
+    def _put(self, frame: bytes) -> None:
+        self.pipe.put(frame)
+        self.bytes_sent += len(frame)
+
+    def _collect(
+        self, tag: str, dtype: np.dtype[Any], shape: tuple[int, ...], outgoing: Iterator[bytes]
+    ) -> NDArray[Any]:
+        size = math.prod(shape) * dtype.itemsize
+        body, prefix = np.empty(size, np.uint8), _header(tag, dtype, shape)
+        for start in range(0, max(size, 1), CHUNK):
+            if (ours := next(outgoing, None)) is not None:
+                self._put(ours)
+            frame, part = self.pipe.get(), body[start : start + CHUNK]
+            if len(frame) != len(prefix) + len(part) or not frame.startswith(prefix):
+                raise self.refusal(tag)
+            part[:] = np.frombuffer(frame, np.uint8, offset=len(prefix))
+            prefix = b""
+        return body.view(dtype).reshape(shape)
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def _header(tag: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    if dtype.kind not in "uif":
+        raise TypeError(f"only numbers travel, not {dtype}")
+    return _HEADER.pack(
+        tag.encode(), dtype.str.encode(), len(shape), *shape, *[0] * (4 - len(shape))
+    )
+
+
+def _frames(tag: str, array: NDArray[Any]) -> Iterator[bytes]:
+    body = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+    yield _header(tag, array.dtype, array.shape) + body[:CHUNK]
+    for start in range(CHUNK, len(body), CHUNK):
+        yield bytes(body[start : start + CHUNK])

@@ -1,0 +1,55 @@
+"""One party's channels to all the others, and the few things that all do alike."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+from pydantic import JsonValue
+
+from coterie.errors import CoterieError
+from coterie.net.channel import Channel
+
+T = TypeVar("T")
+
+
+class Links:
+    def __init__(self, name: str, channels: Mapping[str, Channel]) -> None:
+        self.name = name
+        self.channels = dict(sorted(channels.items()))
+        self.parties = sorted([name, *channels])
+
+    @property
+    def bytes_sent(self) -> int:
+        return sum(channel.bytes_sent for channel in self.channels.values())
+
+    def announce(self, tag: str, value: T, kind: type[T]) -> dict[str, T]:
+        """Tell every party a small public value. Returns everyone's, in name order."""
+        for channel in self.channels.values():
+            channel.send_json(tag, value, kind)
+        return {
+            party: value if party == self.name else self.channels[party].recv_json(tag, kind)
+            for party in self.parties
+        }
+
+    def agree(self, settings: Mapping[str, Any]) -> None:
+        """Stop, at every party, unless all hold the same nested public settings."""
+        ours = dict(_flatten(settings))
+        for party, theirs in self.announce("settings", ours, dict[str, JsonValue]).items():
+            for key in ours | theirs:
+                if ours.get(key) != theirs.get(key):
+                    raise CoterieError(
+                        f"{key} is {_show(ours.get(key))} here but {_show(theirs.get(key))} at "
+                        f"{party}. All parties must use the same setting."
+                    )
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, JsonValue]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, json.loads(json.dumps(value))
+
+
+def _show(value: JsonValue) -> str:
+    return "not set" if value is None else json.dumps(value)[:200]

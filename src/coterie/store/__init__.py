@@ -1,0 +1,1 @@
+"""What a party keeps on disk: manifests, tables and its part of a model."""
