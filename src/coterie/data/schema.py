@@ -1,0 +1,129 @@
+"""What a user says about a table, and the role that gives each of its columns."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from coterie.errors import CoterieError, suggestion
+from coterie.settings import Settings
+
+Kind = Literal["number", "text"]
+DecimalMark = Literal[".", ","]
+DateOrder = Literal["dmy", "mdy"]
+
+MAX_COLUMNS = 20_000
+MAX_ROWS = 200_000_000
+
+
+class TableSettings(Settings):
+    id: str | list[str] = Field(min_length=1)
+    label: str | None = None
+    columns: list[str] | None = None
+    drop: list[str] = Field(default_factory=list)
+    rows: int | None = Field(default=None, gt=0)
+    positive: str | bool | int | None = None
+    text: list[str] = Field(default_factory=list)
+    encoding: str = "utf-8"
+    separator: str | None = Field(default=None, pattern=r"^[\t !#-~]$")
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+
+    @property
+    def ids(self) -> list[str]:
+        return [self.id] if isinstance(self.id, str) else self.id
+
+    @field_validator("columns", "drop", "text", mode="before")
+    @classmethod
+    def _one_name_is_a_list(cls, names: object) -> object:
+        return [names] if isinstance(names, str) else names
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except (LookupError, ValueError):
+            raise ValueError('expected an encoding such as "cp1252" or "utf-16"') from None
+        return name
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    ids: list[str]
+    features: dict[str, Kind]
+    label: str | None = None
+    positive: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        """Every column, in the order of a table's frame."""
+        return [*self.ids, *self.features, *([] if self.label is None else [self.label])]
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The settings' column names as the data spells them."""
+
+    ids: list[str]
+    features: list[str]
+    label: str | None
+    text: set[str]
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.ids, *self.features, *([] if self.label is None else [self.label])]
+
+
+def assign_roles(header: Sequence[str], settings: TableSettings) -> Roles:
+    """Columns with no name, such as a saved index or a spreadsheet's margin, get no role."""
+    names = [name for name in header if name]
+
+    def find(key: str, wanted: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(find_column(name, names, key) for name in wanted))
+
+    ids = find("id", settings.ids)
+    label = None if settings.label is None else find_column(settings.label, names, "label")
+    if label in ids:
+        raise CoterieError(f"Column {label!r} is both the id and the label; change one of them.")
+    if label is None and settings.positive is not None:
+        raise CoterieError("`positive` is set but there is no `label`; name the label column.")
+    kept = set(names if settings.columns is None else find("columns", settings.columns))
+    kept -= {*ids, label, *find("drop", settings.drop)}
+    features = [name for name in names if name in kept]
+    roles = Roles(ids, features, label, set(find("text", settings.text)))
+
+    counts = Counter(names)
+    for name in roles.names:
+        if counts[name] > 1:
+            raise CoterieError(f"Two columns are named {name!r}; rename one, or `drop` both.")
+    return roles
+
+
+def find_column(name: str, names: Sequence[str], key: str | None = None) -> str:
+    """The column called `name`, else the only one that differs just in case or outer spaces."""
+    if name in names:
+        return name
+    alike = list(dict.fromkeys(other for other in names if fold(other) == fold(name)))
+    if len(alike) == 1:
+        return alike[0]
+    asked = f"{name!r} (named in `{key}`)" if key else repr(name)
+    if alike:
+        raise CoterieError(f"Column {asked} could be any of {alike}; spell it exactly.")
+    raise CoterieError(f"The table has no column {asked}. {suggestion(name, names)}")
+
+
+def fold(name: str) -> str:
+    return name.strip().casefold()
+
+
+def check_size(*, rows: int = 0, columns: int = 0) -> None:
+    if columns > MAX_COLUMNS:
+        raise CoterieError(
+            f"The table has {columns:,} columns and the limit is {MAX_COLUMNS:,}; export fewer."
+        )
+    if rows > MAX_ROWS:
+        raise CoterieError(f"The table has more than {MAX_ROWS:,} rows; set `rows` to take fewer.")

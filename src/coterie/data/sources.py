@@ -1,0 +1,84 @@
+"""Fetch the wanted columns, still uninterpreted, from a data frame or a file."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from coterie.data.columns import Column, Notation
+from coterie.data.schema import Roles, TableSettings, assign_roles, check_size
+from coterie.errors import CoterieError
+
+
+@dataclass(frozen=True)
+class Source:
+    roles: Roles
+    columns: dict[str, Column]
+    notation: Notation
+
+
+def from_memory(data: Any, settings: TableSettings) -> Source:
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, pandas.DataFrame):
+        return _from_pandas(data, settings)
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return _from_polars(data.lazy(), settings)
+    if not hasattr(data, "__arrow_c_stream__"):
+        raise CoterieError(
+            f"A table is made from a pandas, Polars or Arrow table, not {type(data).__name__}. "
+            "For a file, use Table.read(path, ...)."
+        )
+    try:
+        return _from_polars(pl.DataFrame(data).lazy(), settings)
+    except pl.exceptions.PolarsError as error:
+        raise CoterieError(f"Cannot use this Arrow table: {error}") from None
+
+
+def from_parquet(path: Path, settings: TableSettings) -> Source:
+    try:
+        with path.open("rb") as file:  # Polars would take a name for a pattern or a URL
+            scan = pl.scan_parquet(file, n_rows=settings.rows)
+            check_size(rows=scan.select(pl.len()).collect().item())
+            return _from_polars(scan, settings)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise CoterieError(f"This Parquet file is damaged ({error}). Export it again.") from None
+
+
+def _from_polars(frame: pl.LazyFrame, settings: TableSettings) -> Source:
+    header = [name.strip() for name in frame.collect_schema()]
+    check_size(columns=len(header))
+    roles = assign_roles(header, settings)
+    position = {name: index for index, name in enumerate(header)}
+    chosen = frame.select(pl.nth([position[name] for name in roles.names]))
+    columns = chosen.slice(0, settings.rows).collect().get_columns()
+    return _typed(roles, columns, settings)
+
+
+def _from_pandas(frame: Any, settings: TableSettings) -> Source:
+    levels = [name for name in frame.index.names if name and name not in frame.columns]
+    if keys := [name for name in levels if name in (*settings.ids, settings.label)]:
+        frame = frame.reset_index(keys)
+    header = [str(name).strip() for name in frame.columns]
+    check_size(columns=len(header))
+    roles = assign_roles(header, settings)
+    position = {name: index for index, name in enumerate(header)}
+    columns = [_from_series(frame.iloc[: settings.rows, position[name]]) for name in roles.names]
+    return _typed(roles, columns, settings)
+
+
+def _from_series(series: Any) -> pl.Series:
+    import pyarrow as pa
+
+    try:
+        return pl.Series(pa.array(series, from_pandas=True))
+    except (pa.ArrowException, OverflowError, TypeError):
+        # Objects of mixed types are judged as they would be in a CSV file.
+        cells = zip(series, series.isna(), strict=True)
+        return pl.Series([None if blank else str(cell) for cell, blank in cells], dtype=pl.String)
+
+
+def _typed(roles: Roles, columns: list[pl.Series], settings: TableSettings) -> Source:
+    notation = Notation(decimal=settings.decimal, date_order=settings.date_order)
+    return Source(roles, dict(zip(roles.names, columns, strict=True)), notation)

@@ -1,0 +1,169 @@
+"""One party's rows: ids, features and perhaps a label."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from coterie.data import columns, sources
+from coterie.data.schema import Kind, Schema, TableSettings, check_size, find_column
+from coterie.data.spelling import spell
+from coterie.errors import CoterieError
+
+__all__ = ["Schema", "Table", "TableSettings"]
+
+
+class Table:
+    """Made from pandas, Polars or Arrow data, with the keys of `TableSettings` as keywords.
+
+    In `frame`, ids are String, number features Float64 and text features String; null is missing.
+    `spellings` keeps the text of number columns that reads differently from the numbers ("01",
+    "NA"), in case a model that was trained on another file knows the column as a category.
+    """
+
+    frame: pl.DataFrame
+    schema: Schema
+    spellings: dict[str, pl.Series]
+
+    def __init__(self, data: Any, *, id: str | list[str], **settings: Any) -> None:
+        parsed = _parse({"id": id, **settings})
+        self._interpret(sources.from_memory(data, parsed), parsed)
+
+    @classmethod
+    def read(cls, path: str | PathLike[str], *, id: str | list[str], **settings: Any) -> Self:
+        """Read a local CSV, gzipped CSV or Parquet file, whatever its name ends in."""
+        parsed = _parse({"id": id, **settings})
+        table = cls.__new__(cls)
+        try:
+            table._interpret(_open(Path(path), parsed), parsed)
+        except OSError as error:
+            problem = error.strerror or error
+            raise CoterieError(f"Cannot read {path}: {problem}. Check the path.") from None
+        except CoterieError as error:
+            raise CoterieError(f"{path}: {error}") from None
+        return table
+
+    @classmethod
+    def from_parts(
+        cls, frame: pl.DataFrame, schema: Schema, spellings: Mapping[str, pl.Series] | None = None
+    ) -> Self:
+        """Wrap a frame that is already in a table's form."""
+        table = cls.__new__(cls)
+        table.frame, table.schema, table.spellings = frame, schema, dict(spellings or {})
+        return table
+
+    def _interpret(self, source: sources.Source, settings: TableSettings) -> None:
+        roles, notation = source.roles, source.notation
+        rows = len(source.columns[roles.ids[0]])
+        check_size(rows=rows)
+        if not rows:
+            raise CoterieError("The table has no rows. Check the export or query that made it.")
+        done: dict[str, pl.Series] = {}
+        self.spellings = {}
+        for name in roles.names:
+            column = source.columns.pop(name)  # frees each raw column as soon as it is converted
+            if name in roles.ids:
+                assert isinstance(column, pl.Series)
+                done[name] = columns.as_ids(name, column, notation)
+            elif name in roles.text:
+                done[name] = columns.as_texts(name, column)
+            elif name == roles.label:
+                done[name] = columns.as_label(name, column, notation)
+            else:
+                done[name], spelled = columns.infer(name, column, notation)
+                if spelled is not None:
+                    self.spellings[name] = spelled
+        self.frame = pl.DataFrame(done)
+        self.schema = Schema(
+            ids=roles.ids,
+            features={name: _kind(done[name]) for name in roles.features},
+            label=roles.label,
+            positive=None if settings.positive is None else str(settings.positive),
+        )
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def __repr__(self) -> str:
+        kinds = list(self.schema.features.values())
+        label = "no label" if self.schema.label is None else f"label {self.schema.label!r}"
+        return (
+            f"<Table: {len(self):,} rows, id {' + '.join(map(repr, self.schema.ids))}, "
+            f"{kinds.count('number')} number and {kinds.count('text')} text features, {label}>"
+        )
+
+    def take(self, row_indices: NDArray[np.integer[Any]]) -> Self:
+        rows = pl.Series(row_indices, dtype=pl.get_index_type())
+        spellings = {name: words.gather(rows) for name, words in self.spellings.items()}
+        return self.from_parts(self.frame[rows], self.schema, spellings)
+
+    def with_frame(self, frame: pl.DataFrame, features: Mapping[str, Kind] | None = None) -> Self:
+        """Other values in the same roles; pass `features` if those have changed."""
+        schema = self.schema
+        if features is not None:
+            schema = schema.model_copy(update={"features": dict(features)})
+        frame = pl.DataFrame([frame.get_column(name) for name in schema.names])
+        spellings = {
+            name: words
+            for name, words in self.spellings.items()
+            if name in schema.features and frame[name].equals(self.frame[name])
+        }
+        return self.from_parts(frame, schema, spellings)
+
+    def numbers(self, name: str) -> NDArray[np.float64]:
+        """A column as numbers, NaN where missing, whatever it was taken for. May be read-only."""
+        column = self.frame[find_column(name, self.schema.names)]
+        if column.dtype == pl.String:
+            column = columns.as_numbers(column.name, column, columns.Notation(place=self.place))
+        return column.cast(pl.Float64).to_numpy()
+
+    def texts(self, name: str) -> pl.Series:
+        """A column as it was written, null where blank, whatever it was taken for."""
+        name = find_column(name, self.schema.names)
+        return spell(self.spellings.get(name, self.frame[name])).alias(name)
+
+    def place(self, row: int) -> str:
+        """Point at a row in a message; after a join, only its id leads back to the file."""
+        return f"{columns.row_number(row)} (id {self._id_at(row)})"
+
+    def require_unique_ids(self) -> None:
+        keys = pl.DataFrame([self.frame[name] for name in self.schema.ids])
+        if keys.hash_rows().n_unique() == len(self):  # distinct hashes prove distinct ids, quickly
+            return
+        if repeats := len(self) - keys.n_unique():
+            example = self._id_at(keys.is_duplicated().arg_true()[0])
+            raise CoterieError(
+                f"Ids must be unique, but an earlier row's id is repeated in {repeats:,} of "
+                f"{len(self):,} rows, for example {example}. Keep one row for each id, or add the "
+                "column that tells them apart to `id`."
+            )
+
+    def _id_at(self, row: int) -> str:
+        return " + ".join(repr(self.frame[name][int(row)]) for name in self.schema.ids)
+
+
+def _parse(settings: Mapping[str, Any]) -> TableSettings:
+    given = {key: value for key, value in settings.items() if value is not None}
+    return TableSettings.parse(given, "table")
+
+
+def _open(path: Path, settings: TableSettings) -> sources.Source:
+    if path.exists() and not path.is_file():
+        raise CoterieError("This is not a file. Name one CSV or Parquet file.")
+    with path.open("rb") as file:
+        magic = file.read(4)
+    if magic == b"PAR1":
+        return sources.from_parquet(path, settings)
+    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        raise CoterieError("This is a workbook or a zip archive. Save the table as CSV or Parquet.")
+    from coterie.data.delimited import from_csv  # Arrow is slow to import
+
+    return from_csv(path, settings, gzipped=magic.startswith(b"\x1f\x8b"))
+
+
+def _kind(column: pl.Series) -> Kind:
+    return "text" if column.dtype == pl.String else "number"
