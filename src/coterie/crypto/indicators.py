@@ -1,0 +1,104 @@
+"""A 0/1 matrix in which each column marks a range of one feature's bins."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from coterie.arrays import Array, Bytes, Flags, Ints, kernel
+
+LANES = 8  # words added at once: one cache line
+_TILE = 512  # rows that stay in the first-level cache while every feature adds them
+
+
+@dataclass(frozen=True)
+class Indicators:
+    """Column j is 1 in the rows where first[j] <= codes[feature[j]] <= last[j]."""
+
+    codes: Bytes  # (features, rows)
+    feature: Ints  # (columns,), ascending
+    first: Ints
+    last: Ints
+
+    def __len__(self) -> int:
+        return len(self.feature)
+
+    @property
+    def rows(self) -> int:
+        return int(self.codes.shape[1])
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Where each feature's bins begin in a histogram of all features, then its length."""
+        sizes = self.codes.max(axis=1, initial=0).astype(np.int64) + 1
+        np.maximum.at(sizes, self.feature, self.last + 1)
+        return np.concatenate([[0], np.cumsum(sizes)])
+
+    def column(self, index: int, rows: Array | slice = slice(None)) -> Flags:
+        codes = self.codes[self.feature[index]][rows]
+        inside: Flags = (codes >= int(self.first[index])) & (codes <= int(self.last[index]))
+        return inside
+
+    def range_sums(self, histogram: Array) -> Array:
+        """From sums by bin (bins, ...) to sums by column (columns, ...)."""
+        below = np.zeros((len(histogram) + 1, *histogram.shape[1:]), histogram.dtype)
+        np.cumsum(histogram, axis=0, out=below[1:])
+        start = self.starts[self.feature]
+        sums: Array = below[start + self.last + 1] - below[start + self.first]
+        return sums
+
+    def empty_histogram(self) -> Ints:
+        return _aligned_zeros(int(self.starts[-1]))
+
+    def add_rows(self, start: int, values: Ints, histogram: Ints) -> None:
+        """Add values (up to LANES, n), which belong to the rows from `start`, to their bins."""
+        _add_rows(self.codes, self.starts, start, values, _aligned_zeros(_TILE), histogram)
+
+    def plain_product(self, vectors: Array) -> Array:
+        """The plain twin of the private product: (vectors, rows) to (vectors, columns)."""
+        sums = [vectors[:, self.column(j)].sum(axis=1) for j in range(len(self))]
+        return np.array(sums, vectors.dtype).reshape(len(self), len(vectors)).T
+
+
+def _aligned_zeros(lines: int) -> Ints:
+    spare = np.zeros((lines + 1) * LANES, np.int64)
+    skip = -spare.ctypes.data // 8 % LANES
+    return spare[skip : skip + lines * LANES].reshape(lines, LANES)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _add_line(_: Any, target: Any, i: Any, source: Any, j: Any) -> Any:
+    """target[i] += source[j] as one vector operation, which Numba does not find by itself."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        line = ir.VectorType(ir.IntType(64), LANES)
+
+        def address(at: int) -> Any:
+            data = context.make_array(signature.args[at])(context, builder, args[at]).data
+            return builder.gep(builder.bitcast(data, line.as_pointer()), [args[at + 1]])
+
+        into, added = address(0), builder.load(address(2), align=8)
+        builder.store(builder.add(builder.load(into, align=8), added), into, align=8)
+
+    return types.void(target, types.int64, source, types.int64), build
+
+
+@kernel
+def _add_rows(
+    codes: Bytes, starts: Ints, start: int, values: Ints, tile: Ints, histogram: Ints
+) -> None:
+    total = min(values.shape[1], codes.shape[1] - start)  # padding rows belong to no bin
+    for offset in range(0, total, _TILE):
+        count = min(_TILE, total - offset)
+        for lane in range(len(values)):
+            source = values[lane, offset:]
+            for i in range(count):
+                tile[i, lane] = source[i]
+        for feature in range(len(codes)):
+            bins, first = codes[feature, start + offset :], starts[feature]
+            for i in range(count):
+                _add_line(histogram, first + bins[i], tile, i)

@@ -1,0 +1,177 @@
+"""The private product: additive shares of D^T v, for the host's fixed D and the guest's fresh v.
+
+Source: a ring form of the inner product from LWE with a reusable digest and local rounding (Abram,
+Roy and Scholl, ePrint 2024/814, figures 3 and 9). Semi-honest, under ring-LWE.
+
+With public a_b (one for each block of N rows) and a', and ā(X) = a(1/X):
+
+    once         host -> guest   H_j = Σ_b D_jb·ā_b + r_j·ā' + e_j     for each column j
+    each vector  guest -> host   c_b = a_b·s + e_b + Δ·v_b,   k = a'·s + e'
+    shares       host  floor((Σ_b <D_jb, c_b> + <r_j, k>) / Δ)        guest  -floor(<H_j, s> / Δ)
+
+The host sees ring-LWE samples under a secret used once, and learns only how many vectors there are.
+The guest sees columns masked by ring-LWE samples, and learns only how many there are. Nothing is
+opened. The shares add up mod 2^bits, except that a sum is off by one with probability about 2^-29
+at a million rows; nobody may retry on that. Secrets live in these objects alone and are never saved.
+"""
+
+import os
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from coterie.arrays import Array, Bytes, Floats, Ints, Words, ceil_div, kernel, spans
+from coterie.crypto import ring
+from coterie.crypto.aes import Stream, derive_key, joint_seed
+from coterie.crypto.indicators import LANES, Indicators
+from coterie.crypto.ring import GAP, N
+from coterie.net.channel import Channel
+from coterie.progress import track
+
+MAX_COLUMNS = 100_000
+_HINT_LIMB = 20  # leaves room for sums over any number of rows that we accept
+_HINT_COLUMNS = 256  # in one message
+_HINT_IN_MEMORY = 1 << 30
+_VECTORS = LANES // 2  # in one message: each has a low and a high word
+_BLOCKS = 4  # in one message
+_MAX_SECRETS = 128  # prepared at once, so that their dot products are one matrix product
+
+
+class _Side:
+    def __init__(self, channel: Channel, rows: int, columns: int, bits: int) -> None:
+        self._channel, self._rows, self._columns, self._bits = channel, rows, columns, bits
+        self._blocks, self._seed = ceil_div(rows, N), joint_seed(channel)
+        self._prepared = 0
+
+    def _public(self, limb: int) -> Array:
+        """Spectra (blocks + 1, limbs, N / 2) of each a_b, then of a'."""
+        keys = (derive_key("product", self._seed, block) for block in range(self._blocks + 1))
+        return np.array([ring.spectrum(ring.uniform(key, self._bits, limb)) for key in keys])
+
+    def _next_batch(self) -> int:
+        count = min(max(self._prepared, 2 * _VECTORS), _MAX_SECRETS)
+        self._prepared += count
+        return count
+
+    def _recv(self, tag: str, count: int) -> Bytes:
+        return self._channel.recv(tag, np.uint8, count, ring.planes(self._bits), N)
+
+
+class Guest(_Side):
+    def __init__(self, channel: Channel, rows: int, columns: int, bits: int) -> None:
+        super().__init__(channel, rows, columns, bits)
+        self._a = self._public(GAP)
+        self._hint = _storage((self._a.shape[1], columns, N))
+        for part in track(spans(columns, _HINT_COLUMNS), "preparing columns"):
+            self._hint[:, part] = ring.dot_limbs(self._recv("hint", part.stop - part.start))
+        self._unused: list[tuple[Array, Ints]] = []  # a secret's spectrum, and its shares
+
+    def shares(self, count: int, vectors: Callable[[slice, slice], Ints]) -> Words:
+        """(count, columns). `vectors(which, rows)` gives that part of the (count, rows) matrix."""
+        shares = []
+        for which in spans(count, _VECTORS):
+            size = which.stop - which.start
+            if len(self._unused) < size:
+                self._prepare()
+            secrets, ours = zip(*(self._unused.pop(0) for _ in range(size)), strict=True)
+            shares += ours
+            spectra = np.array(secrets)[:, None]
+            for block, rows in enumerate(spans(self._rows, N)):
+                payload = np.zeros((size, N), np.int64)
+                payload[:, : rows.stop - rows.start] = vectors(which, rows)
+                if block % _BLOCKS == 0:
+                    parts = []
+                parts.append(ring.noisy(spectra * self._a[block], GAP, self._bits, payload))
+                if len(parts) == _BLOCKS or rows.stop == self._rows:
+                    self._channel.send("ciphertext", np.concatenate(parts))
+        return np.array(shares).view(np.uint64)
+
+    def _prepare(self) -> None:
+        secrets = ring.ternary(Stream.secret(), self._next_batch())
+        spectra = ring.spectrum(secrets)
+        self._channel.send("keys", ring.noisy(spectra[:, None] * self._a[-1], GAP, self._bits))
+        dots = ring.join_dots(self._hint @ secrets.T.astype(np.float64))
+        self._unused += zip(spectra, -_rounded(dots).T, strict=True)
+
+
+class Host(_Side):
+    def __init__(self, channel: Channel, matrix: Indicators, bits: int) -> None:
+        super().__init__(channel, matrix.rows, len(matrix), bits)
+        self._matrix = matrix
+        self._blinds = ring.ternary(Stream.secret(), len(matrix))
+        adjoints = self._public(_HINT_LIMB).conj()
+        # The guest is idle until the hint arrives, so use every core.
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            for part in track(spans(len(matrix), _HINT_COLUMNS), "preparing columns"):
+                features = matrix.feature[part]
+                runs = np.split(
+                    np.arange(part.start, part.stop), np.flatnonzero(np.diff(features)) + 1
+                )
+                hints = pool.map(lambda run: self._hint(run, adjoints), runs)
+                channel.send("hint", np.concatenate(list(hints)))
+        self._unused: list[Ints] = []  # for each of the guest's secrets, <r_j, k> (columns, 2)
+
+    def shares(self, count: int) -> Words:
+        """(count, columns)."""
+        shares = []
+        for which in spans(count, _VECTORS):
+            size = which.stop - which.start
+            if len(self._unused) < size:
+                self._prepare()
+            histogram = self._matrix.empty_histogram()
+            low, high = histogram[:, 0::2], histogram[:, 1::2]
+            for blocks in spans(self._blocks, _BLOCKS):
+                wire = self._recv("ciphertext", (blocks.stop - blocks.start) * size)
+                for block, part in enumerate(spans(len(wire), size), blocks.start):
+                    words = ring.coefficients(wire[part]).reshape(-1, N)
+                    self._matrix.add_rows(block * N, words, histogram)
+                high += low >> GAP
+                low &= ring.LOW
+            sums = self._matrix.range_sums(histogram).reshape(-1, _VECTORS, 2)
+            shares += [_rounded(sums[:, i] + self._unused.pop(0)) for i in range(size)]
+        return np.array(shares).view(np.uint64)
+
+    def _hint(self, columns: Ints, adjoints: Array) -> Bytes:
+        """H_j for some columns of one feature: sum by bin, then by range, then blind."""
+        matrix = self._matrix
+        feature = matrix.feature[columns[0]]
+        bins = int(matrix.starts[feature + 1] - matrix.starts[feature])
+        below = np.zeros((bins + 1, *adjoints.shape[1:]), np.complex128)
+        for block, rows in enumerate(spans(matrix.rows, N)):
+            marks = ring.indicator_spectra(matrix.codes[feature, rows], bins)
+            _add_products(marks, adjoints[block], below[1:])
+        for code in range(bins):
+            below[code + 1] += below[code]
+        total = below[matrix.last[columns] + 1] - below[matrix.first[columns]]
+        _add_products(ring.spectrum(self._blinds[columns]), adjoints[-1], total)
+        return ring.noisy(total, _HINT_LIMB, self._bits)
+
+    def _prepare(self) -> None:
+        keys = ring.dot_limbs(self._recv("keys", self._next_batch()))
+        flat = keys.reshape(-1, N)
+        dots = [
+            flat @ self._blinds[part].T.astype(np.float64) for part in spans(self._columns, 512)
+        ]
+        self._unused += list(ring.join_dots(np.hstack(dots).reshape(*keys.shape[:2], -1)))
+
+
+def _rounded(words: Ints) -> Ints:
+    rounded: Ints = words[..., 1] + (words[..., 0] >> GAP)
+    return rounded
+
+
+def _storage(shape: tuple[int, int, int]) -> Floats:
+    if 8 * np.prod(shape) <= _HINT_IN_MEMORY:
+        return np.empty(shape)
+    with tempfile.TemporaryFile() as file:
+        return np.memmap(file, np.float64, "w+", shape=shape)
+
+
+@kernel
+def _add_products(left: Array, right: Array, out: Array) -> None:
+    for i in range(len(left)):
+        for j in range(len(right)):
+            for k in range(left.shape[1]):
+                out[i, j, k] += left[i, k] * right[j, k]

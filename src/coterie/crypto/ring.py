@@ -1,0 +1,142 @@
+"""Arithmetic in Z_q[X] / (X^N + 1), for the private product. Parameters live here.
+
+    N = 4096, q = 2^(GAP + bits) with bits <= 64, ternary secrets, centred binomial noise (η = 21)
+
+At q = 2^104 the lattice estimator gives 131 bits of classical security, and the 2024 homomorphic
+encryption security guidelines allow q up to 2^106. A smaller q is only harder to attack.
+
+A coefficient is two words: `low`, its GAP noise bits, and `high`, the payload above them. Products
+are float64 FFTs on limbs, and fail rather than round wrongly. On the wire a polynomial is a few
+planes of N bytes, which hold exactly the bits below q.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba.extending import intrinsic
+from scipy import fft
+
+from coterie.arrays import Array, Bytes, Floats, Ints, ceil_div, kernel
+from coterie.crypto.aes import Stream
+
+N, GAP, ETA = 4096, 40, 21
+LOW = (1 << GAP) - 1
+_HALF = N // 2
+_TWIST = np.exp(1j * np.pi * np.arange(_HALF) / N)
+_UNTWIST = _TWIST.conj() / _HALF
+_MAX_RESIDUAL = 0.25
+
+
+def planes(bits: int) -> int:
+    return ceil_div(GAP + bits, 8)
+
+
+def ternary(stream: Stream, count: int) -> Array:
+    return (stream.words(count, N) % np.uint64(3)).astype(np.int8) - 1
+
+
+def uniform(key: bytes, bits: int, limb: int) -> Floats:
+    """The polynomial that `key` stands for, as signed limbs (limbs, N) of 40 or 20 bits."""
+    words = Stream(key).words(ceil_div(GAP + bits, GAP), N).view(np.int64) >> 64 - GAP
+    if limb == GAP:
+        return words.astype(np.float64)
+    upper = words + (1 << limb - 1) >> limb
+    return np.stack([words - (upper << limb), upper], axis=1).reshape(-1, N).astype(np.float64)
+
+
+def spectrum(polynomials: Array) -> Array:
+    """(..., N) to (..., N / 2) complex, where products are pointwise and X -> 1/X conjugates."""
+    folded = np.empty((*polynomials.shape[:-1], _HALF), np.complex128)
+    folded.real, folded.imag = polynomials[..., :_HALF], polynomials[..., _HALF:]
+    folded *= _TWIST
+    return fft.fft(folded, overwrite_x=True)
+
+
+def indicator_spectra(codes: Bytes, bins: int) -> Array:
+    """spectrum(codes == bin) for each bin, with zeros beyond len(codes)."""
+    folded = np.zeros((bins, _HALF), np.complex128)
+    first, second = codes[:_HALF], codes[_HALF:]
+    folded[first, np.arange(len(first))] = _TWIST[: len(first)]
+    folded[second, np.arange(len(second))] += 1j * _TWIST[: len(second)]
+    return fft.fft(folded, overwrite_x=True)
+
+
+def noisy(spectra: Array, limb: int, bits: int, payload: Ints | None = None) -> Bytes:
+    """spectra (n, limbs, N / 2), plus fresh noise, plus 2^GAP * payload (n, N), for the wire."""
+    if payload is None:
+        payload = np.zeros((len(spectra), N), np.int64)
+    limbs = fft.ifft(spectra, norm="forward", overwrite_x=True).view(np.float64)
+    coins = Stream.secret().words(len(spectra), N).view(np.int64)
+    wire = np.empty((len(spectra), planes(bits), N), np.uint8)
+    if _finish(limbs, _UNTWIST.view(np.float64), limb, coins, payload, bits, wire):
+        raise ArithmeticError("a ring product lost precision")
+    return wire
+
+
+def coefficients(wire: Bytes) -> Ints:
+    """(n, planes, N) to (n, 2, N): the low and the high words."""
+    out = np.empty((len(wire), 2, N), np.int64)
+    _unpack(wire, out)
+    return out
+
+
+def dot_limbs(wire: Bytes) -> Floats:
+    """(limbs, n, N), narrow enough that a float64 dot product with a ternary vector is exact."""
+    low, high = coefficients(wire).swapaxes(0, 1)
+    limbs = [low, high & LOW, high >> GAP][: ceil_div(8 * wire.shape[1], GAP)]
+    return np.array(limbs, np.float64)
+
+
+def join_dots(dots: Floats) -> Ints:
+    """Dot products of `dot_limbs`, (limbs, ...), as low and high words (..., 2)."""
+    low, *upper = dots.astype(np.int64)
+    high = sum(limb << GAP * place for place, limb in enumerate(upper))
+    return np.stack([low, high], axis=-1)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _popcount(_: Any, word: Any) -> Any:
+    return word(word), lambda _context, builder, _signature, args: builder.ctpop(args[0])
+
+
+@kernel
+def _finish(
+    limbs: Floats, untwist: Floats, limb: int, coins: Ints, payload: Ints, bits: int, wire: Bytes
+) -> int:
+    """Returns how many values were too far from an integer."""
+    inexact, coin = 0, (1 << ETA) - 1
+    keep = -1 if bits == 64 else (1 << bits) - 1  # bits above q would expose the secret
+    low, high = np.empty(N, np.int64), np.empty(N, np.int64)
+    for p in range(len(limbs)):
+        for i in range(N):
+            low[i] = _popcount(coins[p, i] & coin) - _popcount(coins[p, i] >> ETA & coin)
+            high[i] = payload[p, i]
+        for place in range(limbs.shape[1]):
+            z, shift = limbs[p, place], place * limb
+            word = low if shift < GAP else high
+            shift = shift if shift < GAP else shift - GAP
+            for i in range(_HALF):
+                x = z[2 * i] * untwist[2 * i] - z[2 * i + 1] * untwist[2 * i + 1]
+                y = z[2 * i] * untwist[2 * i + 1] + z[2 * i + 1] * untwist[2 * i]
+                inexact += max(abs(x - np.rint(x)), abs(y - np.rint(y))) > _MAX_RESIDUAL
+                word[i] += np.int64(np.rint(x)) << shift
+                word[i + _HALF] += np.int64(np.rint(y)) << shift
+        for i in range(N):
+            high[i] = high[i] + (low[i] >> GAP) & keep
+        for plane in range(wire.shape[1]):
+            word = low if 8 * plane < GAP else high
+            shift = 8 * plane if 8 * plane < GAP else 8 * plane - GAP
+            for i in range(N):
+                wire[p, plane, i] = word[i] >> shift
+    return inexact
+
+
+@kernel
+def _unpack(wire: Bytes, out: Ints) -> None:
+    for p in range(len(wire)):
+        for plane in range(wire.shape[1]):
+            word = out[p, 0] if 8 * plane < GAP else out[p, 1]
+            shift = 8 * plane if 8 * plane < GAP else 8 * plane - GAP
+            kept = -1 if shift else 0
+            for i in range(N):
+                word[i] = word[i] & kept | np.int64(wire[p, plane, i]) << shift
