@@ -38,9 +38,15 @@ class Indicators:
         np.maximum.at(sizes, self.feature, self.last + 1)
         return np.concatenate([[0], np.cumsum(sizes)])
 
-    def column(self, index: int, rows: Array | slice = slice(None)) -> Flags:
-        codes = self.codes[self.feature[index]][rows]
+    def column(self, index: int) -> Flags:
+        codes = self.codes[self.feature[index]]
         inside: Flags = (codes >= int(self.first[index])) & (codes <= int(self.last[index]))
+        return inside
+
+    def cells(self, columns: Ints) -> Flags:
+        """For each row, its entry in columns[row]."""
+        codes = self.codes.take(self.feature[columns] * self.rows + np.arange(self.rows))
+        inside: Flags = (codes >= self.first[columns]) & (codes <= self.last[columns])
         return inside
 
     def range_sums(self, histogram: Array) -> Array:

@@ -1,0 +1,98 @@
+"""Step 2: the label holder turns a level's gradients into integers whose sums rank splits.
+
+For a node with totals G and H, let T = H + 2λ and μ = G / T. For a left side with sums G_L and H_L,
+let S = G_L - μ(H_L + λ) and a = (H_L + λ) / T. Then, exactly,
+
+    G_L² / (H_L + λ) + G_R² / (H_R + λ) = G² / T + S² / (T·a·(1 - a))
+
+Each row gets one word, its term of S in the low field and of a in the high one, scaled so that any
+sum fits. The right side is never summed: it is -S and 1 - a. So each node's running total is rounded,
+not each row, and the total stays exact; a small right side would drown in independent errors.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coterie.arrays import Floats, Ints, kernel
+from coterie.learn.boost import choosing
+from coterie.learn.boost.choosing import Widths
+from coterie.learn.boost.level import Level
+
+_SAFE_MARGIN = 3  # score units: more than the circuit's error, so that no idle split passes
+
+
+@dataclass(frozen=True)
+class Challenge:
+    """All that a partner's candidates are measured by. It stays with the label holder."""
+
+    words: Ints  # (rows,)
+    node: Ints  # (rows,)
+    constant: Ints  # (nodes,): added to every sum
+    limit: Ints  # (nodes,): the smallest allowed side
+    bar: Ints  # (nodes,): the score to beat
+
+    def vectors(self, nodes: slice, rows: slice) -> Ints:
+        inside = self.node[rows] == np.arange(nodes.start, nodes.stop)[:, None]
+        vectors: Ints = self.words[rows] * inside
+        return vectors
+
+
+def centre(level: Level, own_gain: Floats, widths: Widths) -> Challenge:
+    (g, h), penalty = level.totals, level.settings.reg_lambda
+    total = h + 2 * penalty
+    mean = g / total
+    centred = level.g - np.append(mean, 0)[level.node] * level.h
+
+    # |S| is at most half the sum of |terms|, and rounding adds less than 1 for each row.
+    room = 2 ** (widths.s - 1) - len(centred) - 2
+    reach = level.by_node(np.abs(centred)) / 2
+    s_scale = np.divide(room, reach, out=np.zeros(level.count), where=reach > 1e-100)
+    a_scale = (2**widths.a - 1) / total
+    words = np.empty(len(centred), np.int64)
+    # Both totals start from the constant terms, so that these share in the rounding.
+    running = np.array([-mean * penalty * s_scale, penalty * a_scale]).T.copy()
+    s_constant, a_constant = np.rint(running).astype(np.int64).T
+    _round_totals(centred, level.h, level.node, s_scale, a_scale, widths.s, running, words)
+
+    def score(gain: Floats | float) -> Ints:
+        excess = (gain + g**2 / (h + penalty) - g * mean) * total
+        return choosing.score_of(excess * (s_scale / 2 ** (widths.s - 1)) ** 2)
+
+    lightest = np.maximum((_least_weight(level) + penalty) * a_scale, a_constant + 1)
+    bar = np.maximum(score(own_gain), score(level.least_gain) + _SAFE_MARGIN)
+    return Challenge(
+        words,
+        level.node,
+        constant=s_constant + 2 ** (widths.s - 1) + (a_constant << widths.s),
+        limit=choosing.limit_of(lightest / 2**widths.a),
+        bar=np.minimum(bar, choosing.MAX_SCORE),
+    )
+
+
+def _least_weight(level: Level) -> float:
+    """The circuit errs on the strict side. If rows weigh alike, aim between two row counts."""
+    least, row = level.settings.min_child_weight, float(level.h.max())
+    return (np.ceil(least / row) - 0.5) * row if row == level.h.min() else least
+
+
+@kernel
+def _round_totals(
+    s: Floats,
+    a: Floats,
+    node: Ints,
+    s_scale: Floats,
+    a_scale: Floats,
+    shift: int,
+    running: Floats,
+    words: Ints,
+) -> None:
+    for row in range(len(node)):
+        k, word = node[row], 0
+        if k < len(running):
+            s_before, a_before = running[k, 0], running[k, 1]
+            running[k, 0] += s[row] * s_scale[k]
+            running[k, 1] += a[row] * a_scale[k]
+            word = int(np.rint(running[k, 0]) - np.rint(s_before))
+            word += int(np.rint(running[k, 1]) - np.rint(a_before)) << shift
+        words[row] = word

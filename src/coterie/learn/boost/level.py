@@ -1,0 +1,79 @@
+"""The nodes at one depth of a tree, and the label holder's exact view of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from coterie.arrays import Bytes, Floats, Ints, kernel, spans
+from coterie.crypto.indicators import Indicators
+from coterie.learn.boost.settings import BoostSettings
+
+_LEAST_GAIN = 1e-6  # as in XGBoost
+_CELLS = 1 << 22  # of a histogram
+
+
+@dataclass(frozen=True)
+class Level:
+    g: Floats
+    h: Floats
+    node: Ints  # of each row; `count` for a row that is in none
+    count: int
+    settings: BoostSettings
+
+    def by_node(self, values: Floats) -> Floats:
+        return np.bincount(self.node, values, self.count + 1)[:-1]
+
+    @cached_property
+    def totals(self) -> Floats:
+        """G and H of each node: (2, count)."""
+        return np.array([self.by_node(self.g), self.by_node(self.h)])
+
+    @property
+    def least_gain(self) -> float:
+        return max(self.settings.gamma, _LEAST_GAIN)
+
+    def weights(self) -> Floats:
+        g, h = self.totals
+        weights: Floats = -g / (h + self.settings.reg_lambda)
+        return weights
+
+    def gains(self, left_g: Floats, left_h: Floats, nodes: slice = slice(None)) -> Floats:
+        """From sums (..., nodes) over a split's left side. Zero where the split is not allowed."""
+        (g, h), penalty = self.totals[:, nodes], self.settings.reg_lambda
+        gains = (
+            left_g**2 / (left_h + penalty)
+            + (g - left_g) ** 2 / (h - left_h + penalty)
+            - g**2 / (h + penalty)
+        )
+        # The floor keeps rounding errors from passing an empty side off as a light one.
+        least_weight = np.maximum(self.settings.min_child_weight, 1e-9 * h)
+        allowed = (np.minimum(left_h, h - left_h) >= least_weight) & (gains > self.least_gain)
+        return np.where(allowed, gains, 0.0)
+
+    def best(self, matrix: Indicators) -> tuple[Floats, Ints]:
+        """Each node's best gain among the label holder's own candidates, and that candidate."""
+        gain, candidate = np.zeros(self.count), np.zeros(self.count, np.int64)
+        bins = int(matrix.starts[-1])
+        for nodes in spans(self.count, max(_CELLS // bins, 1)) if len(matrix) else ():
+            rows = np.flatnonzero((self.node >= nodes.start) & (self.node < nodes.stop))
+            histogram = np.zeros((bins, nodes.stop - nodes.start), np.complex128)
+            pairs = self.g[rows] + 1j * self.h[rows]
+            _add_pairs(matrix.codes, matrix.starts, rows, self.node[rows] - nodes.start, pairs,
+                       histogram)  # fmt: skip
+            left = matrix.range_sums(histogram)
+            gains = self.gains(left.real, left.imag, nodes)
+            gain[nodes], candidate[nodes] = gains.max(axis=0), gains.argmax(axis=0)
+        return gain, candidate
+
+
+@kernel
+def _add_pairs(
+    codes: Bytes, starts: Ints, rows: Ints, node: Ints, pairs: Floats, histogram: Floats
+) -> None:
+    for start in range(0, len(rows), 4096):
+        these, nodes, values = rows[start : start + 4096], node[start:], pairs[start:]
+        for feature in range(len(codes)):
+            bins, cells = codes[feature], histogram[starts[feature] :]
+            for i in range(len(these)):
+                cells[bins[np.uint64(these[i])], np.uint64(nodes[i])] += values[i]

@@ -1,0 +1,56 @@
+"""Tests on one party's raw columns. They never leave that party."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from coterie.arrays import Array, Flags, Floats, Ints
+from coterie.data.table import Table
+
+
+class Column(BaseModel):
+    name: str
+    categories: list[str] | None  # None for numbers
+
+    def values(self, table: Table) -> Floats:
+        """Numbers, or places in `categories` (its length for any other text). NaN is missing."""
+        if self.categories is None:
+            return table.numbers(self.name)
+        texts = table.texts(self.name)
+        places = texts.cast(pl.Enum(self.categories), strict=False).to_physical()
+        known = places.cast(pl.Float64).fill_null(len(self.categories)).to_numpy()
+        return np.where(texts.is_null().to_numpy(), np.nan, known)
+
+
+@dataclass(frozen=True)
+class Splits:
+    """A row goes left at split i if low[i] <= x <= high[i], or x is missing and missing[i]."""
+
+    columns: list[Column]
+    feature: Ints
+    low: Floats
+    high: Floats
+    missing: Flags
+
+    def __len__(self) -> int:
+        return len(self.feature)
+
+    def arrays(self) -> dict[str, Array]:
+        return {name: getattr(self, name) for name in ("feature", "low", "high", "missing")}
+
+    def take(self, which: Ints) -> "Splits":
+        return replace(self, **{name: array[which] for name, array in self.arrays().items()})
+
+    def read(self, table: Table) -> Floats:
+        """(columns, rows). The table may lack columns that no split tests."""
+        values = np.zeros((len(self.columns), len(table)))
+        for feature in np.unique(self.feature):
+            values[feature] = self.columns[feature].values(table)
+        return values
+
+    def go_left(self, which: Array, x: Floats) -> Flags:
+        """`x` holds values of those splits' features, and broadcasts with `which`."""
+        left: Flags = (self.low[which] <= x) & (x <= self.high[which])
+        return left | np.isnan(x) & self.missing[which]
