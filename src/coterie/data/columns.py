@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import polars as pl
 
@@ -15,6 +15,8 @@ PADDED = r"^[+-]?0\d"  # "007" is probably a code, so its spelling is always wor
 _MOST_SPELLINGS = 10_000  # other numbers with more distinct values than this are no category
 _MOST_LEVELS = 20  # a category such as 0, 1, 2, "3+" has no more numbers than this
 _RARE = 0.05
+_GLANCE = 1_000
+_EXPONENT = r"^[0-9](?:\.[0-9]+)?[eE]\+[0-9]{2}$"
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Notation:
 
 def as_ids(name: str, column: pl.Series, notation: Notation) -> pl.Series:
     if column.dtype.is_float():
-        exact_below = 2.0 ** {pl.Float64: 53, pl.Float32: 24}.get(type(column.dtype), 11)
+        exact_below = 2.0 ** {"Float64": 53, "Float32": 24}.get(str(column.dtype), 11)
         column = column.cast(pl.Float64).fill_nan(None)
         inexact = (column != column.floor()) | (column.abs() >= exact_below)
         if inexact.any():
@@ -78,11 +80,17 @@ def as_ids(name: str, column: pl.Series, notation: Notation) -> pl.Series:
             f"Id column {name!r} is blank in {ids.null_count():,} of {len(ids):,} rows, first at "
             f"{notation.place(ids.is_null().arg_true()[0])}. Fill in or remove those rows."
         )
+    if (rounded := ids.str.contains(_EXPONENT)).any():
+        row = rounded.arg_true()[0]
+        raise CoterieError(
+            f"Id column {name!r} has {ids[row]!r} at {notation.place(row)}: a spreadsheet took it "
+            "for a number and may have lost digits. Export the ids as text."
+        )
     return ids
 
 
 def as_texts(name: str, column: Column) -> pl.Series:
-    """Outer spaces are trimmed, and only blanks are missing."""
+    """Outer spaces are trimmed, accents take one Unicode form, and only blanks are missing."""
     if isinstance(column, Coded):
         return column.by_row(as_texts(name, column.words))
     try:
@@ -92,6 +100,8 @@ def as_texts(name: str, column: Column) -> pl.Series:
             f"Column {name!r} holds {column.dtype} values, which are neither numbers nor text. "
             "Convert it, or name it in `drop`."
         ) from None
+    if (texts.str.len_bytes() != texts.str.len_chars()).any():  # ASCII needs no normalising
+        texts = texts.str.normalize("NFC")
     blank = texts == ""
     return only(texts, ~blank) if blank.any() else texts
 
@@ -110,6 +120,9 @@ def infer(name: str, column: Column, notation: Notation) -> tuple[pl.Series, pl.
             return as_texts(name, column), None
         column = Coded.of(column)
 
+    whole = column.words.cast(pl.Int32, strict=False)
+    if whole.cast(pl.String).equals(column.words):  # the commonest case, settled at once
+        return column.by_row(whole.cast(pl.Float64)), None
     words = as_texts(name, column.words)
     numbers = _parse(name, column, words, notation)
     strays = numbers.is_null() & ~spelling.is_missing(words)
@@ -161,6 +174,13 @@ def _parse(name: str, column: Coded, words: pl.Series, notation: Notation) -> pl
     if not words.str.contains(r"\d").any():
         return max(plain, spelling.parse_booleans(words), key=pl.Series.count)
 
+    def read(parse: Callable[[pl.Series, Any], pl.Series], way: str) -> pl.Series:
+        # A notation that explains none of a thousand words will not explain most of a million.
+        step = len(words) // _GLANCE
+        if step > 1 and not parse(words.gather_every(step), way).count():
+            return plain.clear(len(plain))
+        return parse(words, way)
+
     def choose(key: str, readings: Mapping[str, pl.Series], likely: str | None) -> pl.Series:
         best, *others = sorted(
             readings, key=lambda way: (readings[way].count(), way == likely), reverse=True
@@ -176,13 +196,13 @@ def _parse(name: str, column: Coded, words: pl.Series, notation: Notation) -> pl
                 )
         return readings[best]
 
-    marks: list[DecimalMark] = [notation.decimal] if notation.decimal else [".", ","]
-    readings: dict[str, pl.Series] = {mark: spelling.parse_numbers(words, mark) for mark in marks}
+    marks = [notation.decimal] if notation.decimal else [".", ","]
+    readings = {mark: read(spelling.parse_numbers, mark) for mark in marks}
     numbers = choose("decimal", readings, notation.likely_decimal)
     if numbers.count() == present:
         return numbers
-    orders: list[DateOrder] = [notation.date_order] if notation.date_order else ["dmy", "mdy"]
-    readings = {order: spelling.parse_dates(words, order) for order in orders}
+    orders = [notation.date_order] if notation.date_order else ["dmy", "mdy"]
+    readings = {order: read(spelling.parse_dates, order) for order in orders}
     return max(numbers, choose("date_order", readings, None), key=pl.Series.count)
 
 

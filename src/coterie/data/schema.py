@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
+from unicodedata import normalize
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -100,6 +101,8 @@ def assign_roles(header: Sequence[str], settings: TableSettings) -> Roles:
     for name in roles.names:
         if counts[name] > 1:
             raise CoterieError(f"Two columns are named {name!r}; rename one, or `drop` both.")
+        if name == "*" or (name.startswith("^") and name.endswith("$")):
+            raise CoterieError(f"Polars takes the name {name!r} for a pattern; rename that column.")
     return roles
 
 
@@ -117,7 +120,7 @@ def find_column(name: str, names: Sequence[str], key: str | None = None) -> str:
 
 
 def fold(name: str) -> str:
-    return name.strip().casefold()
+    return normalize("NFC", name).strip().casefold()
 
 
 def check_size(*, rows: int = 0, columns: int = 0) -> None:

@@ -9,6 +9,7 @@ import polars as pl
 
 from coterie.data.columns import Column, Notation
 from coterie.data.schema import Roles, TableSettings, assign_roles, check_size
+from coterie.data.spelling import spell
 from coterie.errors import CoterieError
 
 
@@ -72,11 +73,12 @@ def _from_series(series: Any) -> pl.Series:
     import pyarrow as pa
 
     try:
-        return pl.Series(pa.array(series, from_pandas=True))
+        column = pl.Series(pa.array(series, from_pandas=True))
     except (pa.ArrowException, OverflowError, TypeError):
         # Objects of mixed types are judged as they would be in a CSV file.
         cells = zip(series, series.isna(), strict=True)
         return pl.Series([None if blank else str(cell) for cell, blank in cells], dtype=pl.String)
+    return spell(column).cast(pl.Categorical) if series.dtype.name == "category" else column
 
 
 def _typed(roles: Roles, columns: list[pl.Series], settings: TableSettings) -> Source:

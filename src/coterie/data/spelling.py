@@ -7,6 +7,7 @@ from coterie.data.schema import DateOrder, DecimalMark
 # These mean "missing" only among numbers or dates: elsewhere "None" or "NA" may be a category.
 MISSING = ["?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat"]
 MISSING += ["none", "null", "(null)", "\\n"]
+_BLANK_OR_MISSING = pl.Series(["", *MISSING]).implode()
 
 _CURRENCY = r"\p{Sc}|\b(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD)\b"
 _DATE = (
@@ -26,7 +27,7 @@ _MICROSECONDS_A_DAY = 86_400e6
 
 
 def is_missing(words: pl.Series) -> pl.Series:
-    return words.str.to_lowercase().is_in(["", *MISSING]).fill_null(True)
+    return words.str.to_lowercase().is_in(_BLANK_OR_MISSING).fill_null(True)
 
 
 def parse_numbers(words: pl.Series, decimal: DecimalMark) -> pl.Series:

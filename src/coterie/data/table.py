@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from coterie.data import columns, sources
+from coterie.data.delimited import from_csv
 from coterie.data.schema import Kind, Schema, TableSettings, check_size, find_column
 from coterie.data.spelling import spell
 from coterie.errors import CoterieError
@@ -160,8 +161,6 @@ def _open(path: Path, settings: TableSettings) -> sources.Source:
         return sources.from_parquet(path, settings)
     if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         raise CoterieError("This is a workbook or a zip archive. Save the table as CSV or Parquet.")
-    from coterie.data.delimited import from_csv  # Arrow is slow to import
-
     return from_csv(path, settings, gzipped=magic.startswith(b"\x1f\x8b"))
 
 
