@@ -1,0 +1,151 @@
+"""Open one party's links to all the others, and close them in good order.
+
+Assumes that each party got the others' certificates by a way that it trusts. The network sees only
+TLS. The listener also sees the size and timing of what two dialers send each other, and is believed
+about who failed. Of a failure, the others learn the party's name and nothing else.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+
+from coterie import progress
+from coterie.errors import CoterieError, PeerError
+from coterie.net.channel import Channel, Pipe
+from coterie.net.ends import Dialer, End, Listener
+from coterie.net.links import Links
+from coterie.net.pipe import StreamPipe
+from coterie.net.roster import Roster, split_address
+from coterie.net.status import DONE, FAILED, GRACE
+from coterie.net.transport import bind_address
+from coterie.net.tunnel import Tunnel
+
+_LINGER = 10.0  # seconds for which a listener stays to show latecomers a mismatch
+
+
+@contextmanager
+def open_links(
+    roster: Roster,
+    name: str,
+    key: bytes,
+    *,
+    wait: float = 3600,
+    listen: str | None = None,
+    on_listening: Callable[[int], object] | None = None,
+) -> Iterator[Links]:
+    """Wait up to `wait` seconds for all parties. Leaving cleanly waits until all have finished.
+
+    The listener binds `listen` if given, where port 0 means any free one, and then calls
+    `on_listening(port)`.
+    """
+    roster.check_key(name, key)
+    if not wait >= 0:
+        raise CoterieError(f"Cannot wait {wait} seconds. Give a number that is not negative.")
+    if listen is not None:
+        split_address(listen, lowest_port=0)
+        if name != roster.listener:
+            raise CoterieError(f"{name} only dials out, to {roster.listener}; leave out `listen`.")
+    if len(roster.certificates) == 1:
+        yield Links(name, {})
+        return
+    end = (
+        Listener(roster, key, listen or bind_address(roster.address))
+        if name == roster.listener
+        else Dialer(roster, name, key)
+    )
+    pipes: dict[str, StreamPipe] = {}
+    with closing(end):
+        try:
+            if on_listening and isinstance(end, Listener):
+                on_listening(end.port)
+            _gather(end, wait)
+            end.spawn(_cut_after_failure, end)
+            for peer, stream in end.lanes().items():
+                pipes[peer] = StreamPipe(stream, partial(end.board.explain_end, peer))
+                end.spawn(_drain_after_failure, end, pipes[peer])
+            # All parties take their peers in name order, so tunnels' handshakes cannot deadlock.
+            yield Links(name, {p: Channel(_private(end, key, p, pipes[p]), p) for p in end.peers})
+            _finish(end, pipes)
+        except BaseException as error:
+            end.report(FAILED)
+            if isinstance(error, Exception):  # an interrupt may have left a stream in mid-call
+                _deliver(end, pipes)
+            raise
+
+
+def _gather(end: End, wait: float) -> None:
+    """Return once every party has come with the same roster and version."""
+    board, deadline = end.board, time.monotonic() + wait
+    tell = progress.listener.get() or (lambda *_: None)
+    while True:
+        status = board.status
+        missing = ", ".join(peer for peer in end.peers if peer not in status.hellos)
+        present = sum(peer in status.hellos for peer in end.peers)
+        tell(f"Waiting for {', '.join(end.peers)}", present, len(end.peers))
+        for party, hello in status.hellos.items():
+            if mismatch := end.hello.mismatch(hello, party):
+                if isinstance(end, Listener):
+                    linger = min(_LINGER, deadline - time.monotonic())
+                    board.wait(lambda: len(board.status.hellos) > len(end.peers), linger)
+                raise CoterieError(mismatch)
+        if not missing:
+            return
+        if end.refusal:
+            raise end.refusal
+        if status.failed:
+            raise PeerError(status.failed, f"stopped waiting; {missing} never came.")
+        if (left := deadline - time.monotonic()) <= 0:
+            raise _timeout(end, missing, wait)
+        board.wait(lambda: board.status is not status or end.refusal, min(left, 60))  # noqa: B023
+
+
+def _timeout(end: End, missing: str, wait: float) -> CoterieError:
+    listener, address = end.roster.listener, end.roster.address
+    if listener in end.board.status.hellos:
+        return CoterieError(
+            f"{missing} never came in {wait:g} s. Check that every party runs the job "
+            f"and can reach {address}."
+        )
+    return CoterieError(
+        f"{listener} never answered at {address} in {wait:g} s. Check that it runs the job and "
+        f"that the port is open. ({end.obstacle or 'No reply.'})"
+    )
+
+
+def _private(end: End, key: bytes, peer: str, pipe: Pipe) -> Pipe:
+    if end.roster.listener in (end.name, peer):
+        return pipe
+    return Tunnel(pipe, end.roster, end.name, key, peer)
+
+
+def _cut_after_failure(end: End) -> None:
+    end.board.wait_for_end()
+    if end.board.status.failed:
+        end.cut_off.wait(GRACE)
+        end.cut()
+
+
+def _drain_after_failure(end: End, pipe: StreamPipe) -> None:
+    end.board.wait_for_end()
+    pipe.drain()
+
+
+def _deliver(end: End, pipes: dict[str, StreamPipe]) -> None:
+    """Return once each peer has all that we sent, has left too, or is cut off."""
+    threads = [end.spawn(work) for pipe in pipes.values() for work in (pipe.end, pipe.drain)]
+    for thread in threads:
+        thread.join()
+
+
+def _finish(end: End, pipes: dict[str, StreamPipe]) -> None:
+    _deliver(end, pipes)
+    for peer, pipe in pipes.items():
+        if pipe.has_unread():
+            raise end.board.failure() or PeerError(
+                peer, "sent more than was expected. Check that all parties run the same steps."
+            )
+    end.report(DONE)
+    end.board.wait_for_end()
+    if failure := end.board.failure():
+        raise failure
