@@ -43,7 +43,9 @@ def test_transfers_stay_right_and_fresh_across_batches():
     def take(kind):
         def side(channel):
             supply = kind(channel)
-            return np.hstack([supply.take(n) for n in (1, 1000, transfers.BATCH, 0, 700_000)])
+            return np.hstack(
+                [supply.take(n).copy() for n in (1, 1000, transfers.BATCH, 0, 700_000)]
+            )
 
         return side
 

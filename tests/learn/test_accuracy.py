@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from coterie.learn.boost.binning import bin_edges
 from coterie.learn.boost.settings import BoostSettings
 
-PARAMS = {"n_estimators": 60, "max_depth": 5, "max_bin": 32, "learning_rate": 0.1}
+PARAMS = {"n_estimators": 100, "max_depth": 5, "max_bin": 32, "learning_rate": 0.1}
 
 
 def pooled_auc(features, y, train):

@@ -60,14 +60,14 @@ class Boost:
 
     def predict(self, tables: Tables) -> Array | None:
         scores = self.scores(tables)
-        return scores and scores.decisions()
+        return scores.decisions() if scores else None
 
     def predict_proba(self, tables: Tables) -> Floats | None:
         """(rows, classes), in the order of `classes_`."""
         scores = self.scores(tables)
         if scores and scores.classes is None:
             raise CoterieError(f"A {scores.objective} model has no classes. Call predict instead.")
-        return scores and scores.probabilities()
+        return scores.probabilities() if scores else None
 
     def save(self, folder: Folder) -> None:
         """Write this party's part to `folder`; after a simulation, each party's to folder/NAME."""

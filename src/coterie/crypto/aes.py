@@ -65,9 +65,13 @@ class Permutation:
         self._cipher = Cipher(algorithms.AES(key), modes.ECB()).encryptor()
 
     def __call__(self, blocks: Words) -> Words:
-        out = np.empty(blocks.size + 2, np.uint64)  # the library asks for a spare block
-        self._cipher.update_into(blocks.ravel().data.cast("B"), out.data.cast("B"))
+        out = np.empty(blocks.size + 2, np.uint64)
+        self.into(blocks.ravel().data.cast("B"), out.data.cast("B"))
         return out[:-2].reshape(blocks.shape)
+
+    def into(self, blocks: memoryview, out: memoryview) -> None:
+        """The library asks for a spare block at the end of `out`."""
+        self._cipher.update_into(blocks, out)
 
 
 def hash_blocks(key: bytes, blocks: Words) -> Words:

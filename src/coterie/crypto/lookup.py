@@ -10,7 +10,7 @@ The asker learns one bit for each row, or none where it asks for none. The owner
 
 import numpy as np
 
-from coterie.arrays import Array, Flags, Words, spans
+from coterie.arrays import Array, Flags, spans
 from coterie.crypto.transfers import Receiver, Sender
 from coterie.net.channel import Channel
 
@@ -61,10 +61,9 @@ class Owner:
         masked = np.zeros(rows, _word(width))
         for entry, bits in enumerate(table, 1):
             masked |= bits.astype(masked.dtype) << entry
-        pads: list[Words] = [self._transfers.take(rows) for _ in range(width.bit_length())]
+        pads = [self._transfers.take(rows).astype(masked.dtype) for _ in range(width.bit_length())]
         flips = self._channel.recv("lookup flips", np.uint8, rows)
-        for digit, pair in enumerate(pads):
-            zero, one = pair.astype(masked.dtype)
+        for digit, (zero, one) in enumerate(pads):
             flipped = -(flips >> digit & 1).astype(masked.dtype)
             masked ^= zero ^ (zero ^ one) & (flipped ^ _HAS_DIGIT[digit].astype(masked.dtype))
         self._channel.send("lookup table", masked)

@@ -12,7 +12,8 @@ With public a_b (one for each block of N rows) and a', and ā(X) = a(1/X):
 The host sees ring-LWE samples under a secret used once, and learns only how many vectors there are.
 The guest sees columns masked by ring-LWE samples, and learns only how many there are. Nothing is
 opened. The shares add up mod 2^bits, except that a sum is off by one with probability about 2^-29
-at a million rows; nobody may retry on that. Secrets live in these objects alone and are never saved.
+at a million rows; nobody may retry on that. Secrets live in these objects alone and are never
+saved.
 """
 
 import os
@@ -70,7 +71,7 @@ class Guest(_Side):
 
     def shares(self, count: int, vectors: Callable[[slice, slice], Ints]) -> Words:
         """(count, columns). `vectors(which, rows)` gives that part of the (count, rows) matrix."""
-        shares = []
+        shares: list[Ints] = []
         for which in spans(count, _VECTORS):
             size = which.stop - which.start
             if len(self._unused) < size:
@@ -115,7 +116,7 @@ class Host(_Side):
 
     def shares(self, count: int) -> Words:
         """(count, columns)."""
-        shares = []
+        shares: list[Ints] = []
         for which in spans(count, _VECTORS):
             size = which.stop - which.start
             if len(self._unused) < size:

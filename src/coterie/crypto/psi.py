@@ -1,13 +1,14 @@
 """Private set intersection.
 
 Source: Kolesnikov, Kumaresan, Rosulek and Trieu (ePrint 2016/799), with three cuckoo tables and no
-stash (Pinkas, Schneider and Zohner, ePrint 2016/930). Semi-honest, with AES as an ideal permutation.
+stash (Pinkas, Schneider and Zohner, ePrint 2016/930). Semi-honest, with AES as an ideal
+permutation.
 
 The asker puts each id in one bin, and learns a pseudorandom tag for that id alone, under a key of
-that bin's own. The answerer, who holds the keys, sends the tag of each of its ids in all three of its
-possible bins, in a secret random order. Both know both sizes beforehand. The asker learns which of
-its ids are common; the answerer learns nothing until `open_matches`. No common id is missed, and any
-false match at all has probability below 2^-40.
+that bin's own. The answerer, who holds the keys, sends the tag of each of its ids in all three of
+its possible bins, in a secret random order. Both know both sizes beforehand. The asker learns which
+of its ids are common; the answerer learns nothing until `open_matches`. No common id is missed, and
+any false match at all has probability below 2^-40.
 """
 
 import numpy as np

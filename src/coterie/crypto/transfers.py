@@ -1,18 +1,18 @@
 """An endless supply of random oblivious transfers, at a few bits of traffic each.
 
 Source: Ferret (Yang, Weng, Lan, Zhang and Wang, ePrint 2020/924), with the correlated trees of
-Half-Tree (Guo and others, ePrint 2022/1431). Semi-honest, under LPN with regular noise and AES as an
-ideal permutation.
+Half-Tree (Guo and others, ePrint 2022/1431). Semi-honest, under LPN with regular noise and AES as
+an ideal permutation.
 
 For each transfer the sender gets two random 64-bit pads, and the receiver a random choice bit and
 the pad it selects. Neither learns anything more. Both sides must take the same counts.
 
 Underneath, the sender holds blocks `K` and the receiver `K ^ choice * delta`. The lowest bit of
-`delta` is 1 and that of `K` is 0, so a receiver's block carries its own choice bit. Each batch turns
-a reserve of such blocks into many more, and keeps the first of them as the next reserve.
+`delta` is 1 and that of `K` is 0, so a receiver's block carries its own choice bit. Each batch
+turns a reserve of such blocks into many more, and keeps the first of them as the next reserve.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import numpy as np
@@ -29,6 +29,7 @@ BATCH = TREES << DEPTH
 _RESERVE = SECRET + TREES * DEPTH
 _GROUP = 32  # trees grown at once: their leaves stay in the cache
 _TILE = _GROUP << DEPTH
+_SUMS = (TREES // _GROUP, DEPTH - 1, _GROUP, 2)
 _ONE = np.uint64(1)
 
 
@@ -38,15 +39,20 @@ class _Supply:
         self._keys_used = 0
         self._reserve = np.empty((_RESERVE, 2), np.uint64)
         self._ready, self._taken = np.empty((2, BATCH), np.uint64), BATCH
+        # Leaves, AES input and AES output of one group of trees.
+        self._nodes, self._plain, self._cipher = np.empty((3, 2 * _TILE + 8), np.uint64)
 
     def take(self, count: int) -> Words:
-        """(2, count): both pads at the sender; the choice and its pad at the receiver."""
+        """(2, count): both pads at the sender; the choice and its pad at the receiver.
+
+        The result is valid until the next call.
+        """
         parts = []
         while count > BATCH - self._taken:
-            parts.append(self._ready[:, self._taken :])
+            parts.append(self._ready[:, self._taken :].copy())
             count -= BATCH - self._taken
-            self._ready, self._taken = np.empty_like(self._ready), _RESERVE
             self._refill()
+            self._taken = _RESERVE
         parts.append(self._ready[:, self._taken : self._taken + count])
         self._taken += count
         return np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
@@ -54,27 +60,32 @@ class _Supply:
     def _refill(self) -> None:
         raise NotImplementedError
 
-    def _permutation(self) -> Permutation:
+    def _new_aes(self) -> Callable[[int], None]:
+        """Encrypts so many blocks of `_plain` into `_cipher`, under a new public key."""
         self._keys_used += 1
-        return Permutation(derive_key("transfers", self._seed, self._keys_used))
+        permutation = Permutation(derive_key("transfers", self._seed, self._keys_used))
+        plain, cipher = self._plain.data.cast("B"), self._cipher.data.cast("B")
+        return lambda blocks: permutation.into(plain[: 16 * blocks], cipher)
 
-    def _tiles(self, delta: Words, sums: Words, choices: Array) -> Iterator[tuple[slice, Words]]:
-        """One batch of correlated blocks. `sums` (groups, DEPTH, _GROUP, 2) goes from the sender,
-        which fills it, to the receiver, which alone has `choices` (groups, DEPTH, _GROUP)."""
+    def _tiles(self, delta: Words, sums: Words, choices: Array) -> Iterator[slice]:
+        """Puts one batch of correlated blocks in `_plain`, a tile at a time.
+
+        The sender fills `sums` and sends them. The receiver alone has `choices` (groups, DEPTH,
+        _GROUP); the sender's are empty.
+        """
         secret, spent = self._reserve[:SECRET].copy(), self._spent().copy()
-        nodes, twisted = np.empty((2, 2 * _TILE), np.uint64)
+        encrypt, nodes, plain = self._new_aes(), self._nodes, self._plain
         for group, place in enumerate(spans(BATCH, _TILE)):
-            permute, holes = self._permutation(), np.arange(_GROUP)
-            _plant(spent[group, 0], delta, choices[group, 0], holes, nodes, twisted)
+            holes = np.arange(choices.shape[2])
+            tree = (spent[group], sums[group], choices[group], holes, nodes, plain)
+            _plant(spent[group, 0], delta, choices[group, 0], holes, nodes, plain)
             for level in range(1, DEPTH):
-                permuted = permute(twisted[: 2 * _GROUP << level])
-                _grow(permuted, spent[group, level], sums[group, level], choices[group, level],
-                      holes, nodes, twisted)  # fmt: skip
-            _encode(_code()[place], secret, holes[: choices.shape[2]], nodes)
-            blocks = nodes.reshape(-1, 2)
-            kept = self._reserve[place]
-            kept[:] = blocks[: len(kept)]
-            yield place, nodes
+                encrypt(_GROUP << level)
+                _grow(level, self._cipher, *tree)
+            _encode(_code()[place], secret, holes, nodes, plain)
+            kept = self._reserve[place].reshape(-1)
+            kept[:] = plain[: len(kept)]
+            yield place
 
     def _spent(self) -> Words:
         return self._reserve[SECRET:].reshape(-1, DEPTH, _GROUP, 2)
@@ -89,14 +100,11 @@ class Sender(_Supply):
         self._reserve[:, 0] &= ~_ONE
 
     def _refill(self) -> None:
-        sums = np.zeros_like(self._spent())
-        no_choices = np.empty((len(sums), DEPTH, 0), np.int64)
-        deltas = np.tile(self._delta, _TILE)
-        for place, blocks in self._tiles(self._delta, sums, no_choices):
-            permute = self._permutation()
-            _pad(blocks, permute(blocks), self._ready[0, place])
-            blocks ^= deltas
-            _pad(blocks, permute(blocks), self._ready[1, place])
+        sums, encrypt = np.zeros(_SUMS, np.uint64), self._new_aes()
+        for place in self._tiles(self._delta, sums, np.empty((len(sums), DEPTH, 0), np.int64)):
+            for side in (0, 1):
+                encrypt(_TILE)
+                _pad_and_flip(self._plain, self._cipher, self._delta, self._ready[side, place])
         self._channel.send("tree sums", sums)
 
 
@@ -108,11 +116,11 @@ class Receiver(_Supply):
         self._reserve[:, 0] = self._reserve[:, 0] & ~_ONE | choices
 
     def _refill(self) -> None:
-        sums = self._channel.recv("tree sums", np.uint64, *self._spent().shape)
+        sums, encrypt = self._channel.recv("tree sums", np.uint64, *_SUMS), self._new_aes()
         choices = (self._spent()[..., 0] & _ONE).astype(np.int64)
-        for place, blocks in self._tiles(np.zeros(2, np.uint64), sums, choices):
-            np.bitwise_and(blocks[::2], _ONE, out=self._ready[0, place])
-            _pad(blocks, self._permutation()(blocks), self._ready[1, place])
+        for place in self._tiles(np.zeros(2, np.uint64), sums, choices):
+            encrypt(_TILE)
+            _choice_and_pad(self._plain, self._cipher, self._ready[0, place], self._ready[1, place])
 
 
 @cache
@@ -144,6 +152,7 @@ def _plant(
 
 @kernel
 def _grow(
+    level: int,
     permuted: Words,
     masks: Words,
     sums: Words,
@@ -153,8 +162,8 @@ def _grow(
     twisted: Words,
 ) -> None:
     """Node x gets the children H(x) and x ^ H(x). `sums` masks the XOR of each tree's left ones."""
-    size = len(permuted)
-    totals, rights = sums.reshape(-1), nodes[size:]
+    size = 2 * _GROUP << level
+    totals, rights = sums[level - 1].reshape(-1), nodes[size:]
     for start in range(0, size, 2 * _GROUP):
         left, right = nodes[start:], rights[start:]
         inputs, outputs = twisted[start:], permuted[start:]
@@ -165,14 +174,14 @@ def _grow(
             totals[i] ^= child
     for tree in range(_GROUP):
         for half in range(2):
-            sums[tree, half] ^= masks[tree, half]
-    for tree in range(len(choices)):
+            totals[2 * tree + half] ^= masks[level, tree, half]
+    for tree in range(len(holes)):
         # What is left of the sum repairs the hole's child on the chosen side.
         for half in range(2):
-            nodes[2 * holes[tree] + half] ^= sums[tree, half]
-            rights[2 * holes[tree] + half] ^= sums[tree, half]
-        holes[tree] += size // 2 * (1 - choices[tree])
-    if size < _TILE:
+            nodes[2 * holes[tree] + half] ^= totals[2 * tree + half]
+            rights[2 * holes[tree] + half] ^= totals[2 * tree + half]
+        holes[tree] += size // 2 * (1 - choices[level, tree])
+    if level < DEPTH - 1:
         _twist(nodes, twisted, size)
 
 
@@ -185,19 +194,28 @@ def _twist(nodes: Words, twisted: Words, blocks: int) -> None:
 
 
 @kernel
-def _encode(code: Array, secret: Words, holes: Array, nodes: Words) -> None:
+def _encode(code: Array, secret: Words, holes: Array, leaves: Words, blocks: Words) -> None:
     """Add the coded secret to the leaves, whose choice bits are the noise: 1 at each hole."""
     for i in range(len(code)):
-        low, high = nodes[2 * i] & ~_ONE, nodes[2 * i + 1]
+        low, high = leaves[2 * i] & ~_ONE, leaves[2 * i + 1]
         for j in range(ROW_WEIGHT):
             low ^= secret[code[i, j], 0]
             high ^= secret[code[i, j], 1]
-        nodes[2 * i], nodes[2 * i + 1] = low, high
+        blocks[2 * i], blocks[2 * i + 1] = low, high
     for hole in holes:
-        nodes[2 * hole] ^= _ONE
+        blocks[2 * hole] ^= _ONE
 
 
 @kernel
-def _pad(blocks: Words, permuted: Words, pads: Words) -> None:
+def _pad_and_flip(blocks: Words, permuted: Words, delta: Words, pads: Words) -> None:
+    low, high = delta[0], delta[1]
     for i in range(len(pads)):
         pads[i] = blocks[2 * i] ^ permuted[2 * i]
+        blocks[2 * i] ^= low
+        blocks[2 * i + 1] ^= high
+
+
+@kernel
+def _choice_and_pad(blocks: Words, permuted: Words, choices: Words, pads: Words) -> None:
+    for i in range(len(pads)):
+        choices[i], pads[i] = blocks[2 * i] & _ONE, blocks[2 * i] ^ permuted[2 * i]

@@ -94,7 +94,8 @@ def require_aligned(links: Links, table: Table) -> None:
     keys = _keys(table)
     digest = hashlib.sha256(keys.str.len_bytes().to_numpy().astype("<u4").tobytes())
     digest.update(keys.str.join("").item().encode())
-    if not all([open_equality(channel, digest.digest()) for channel in links.channels.values()]):
+    equal = [open_equality(channel, digest.digest()) for channel in links.channels.values()]
+    if not all(equal):
         raise CoterieError(
             f"The parties' rows do not have the same ids in the same order. {advice}"
         )

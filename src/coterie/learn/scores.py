@@ -35,12 +35,12 @@ class Scores:
         """The likeliest class of each row, or its value."""
         if self.classes is None:
             return self.prediction
-        return class_values(self.classes)[self.probabilities().argmax(axis=1)]
+        return class_values(self.classes).take(self.probabilities().argmax(axis=1))
 
 
 def class_values(classes: list[str]) -> Array:
     """Classes as the label held them: whole numbers, booleans or text."""
     if set(classes) == {"false", "true"}:
-        return np.array(classes) == "true"
+        return np.array([name == "true" for name in classes])
     numbers = pl.Series(classes).cast(pl.Int64, strict=False)
     return np.array(classes) if numbers.has_nulls() else numbers.to_numpy()

@@ -42,7 +42,7 @@ class Candidates:
                     found += [(feature, first, b, -np.inf, t) for b, t in enumerate(edges, 1)]
             else:
                 codes[feature] = np.where(missing, 0, values + 1)
-                distinct = np.count_nonzero(np.bincount(codes[feature]))
+                distinct = int(np.count_nonzero(np.bincount(codes[feature])))
                 # Of two values, either one makes the same split.
                 useful = min(len(categories), distinct - 1 if distinct <= 2 else distinct)
                 found += [(feature, c + 1, c + 1, c, c) for c in range(useful)]

@@ -6,8 +6,9 @@ let S = G_L - μ(H_L + λ) and a = (H_L + λ) / T. Then, exactly,
     G_L² / (H_L + λ) + G_R² / (H_R + λ) = G² / T + S² / (T·a·(1 - a))
 
 Each row gets one word, its term of S in the low field and of a in the high one, scaled so that any
-sum fits. The right side is never summed: it is -S and 1 - a. So each node's running total is rounded,
-not each row, and the total stays exact; a small right side would drown in independent errors.
+sum fits. The right side is never summed: it is -S and 1 - a. So each node's running total is
+rounded, not each row, and the total stays exact; a small right side would drown in independent
+errors.
 """
 
 from dataclasses import dataclass

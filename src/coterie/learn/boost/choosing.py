@@ -1,11 +1,11 @@
 """Step 4: find each node's best candidate on shares, and the plain twin that does the same.
 
 A candidate's score is 64·log2(s² / (a·(1 - a))) plus a constant, to within about 3%, where s and a
-are the two fields of its sum (see `centring`) as fractions of their ranges. A candidate is dropped if
-its smaller side is under the node's limit, or if |s| or that side is under 2^-16.
+are the two fields of its sum (see `centring`) as fractions of their ranges. A candidate is dropped
+if its smaller side is under the node's limit, or if |s| or that side is under 2^-16.
 
-The label holder's bar enters the tournament first and ties go to the earlier entry, so the result is
-the bar itself unless a candidate beats it. Nothing is opened here.
+The label holder's bar enters the tournament first and ties go to the earlier entry, so the result
+is the bar itself unless a candidate beats it. Nothing is opened here.
 """
 
 from dataclasses import dataclass
@@ -50,12 +50,12 @@ class Widths:
 def score_of(ratio: Floats) -> Ints:
     """The score for s² / (a·(1 - a)) = ratio."""
     scores = np.rint(_UNIT * np.log2(np.maximum(ratio, 1e-300))) + _SCORE_OF_ONE
-    return np.clip(scores, 0, MAX_SCORE).astype(np.int64)
+    return np.asarray(np.clip(scores, 0, MAX_SCORE), np.int64)
 
 
 def limit_of(side: Floats) -> Ints:
     """The least float code that no smaller share than `side` can have."""
-    return np.maximum(np.searchsorted(_SIDE_FLOORS, side), 2**_MANTISSA)
+    return np.maximum(np.searchsorted(_SIDE_FLOORS, side), 1 << _MANTISSA)
 
 
 def best_on_shares(

@@ -27,7 +27,7 @@ def training(label_holder: bool) -> Disclosure:
             ),
             hidden=(
                 "Labels, gradients, leaf weights and gains.",
-                "Your column names, values and thresholds, and which way a row goes at your splits.",
+                "Your column names, values and thresholds, and rows' directions at your splits.",
             ),
             follows=(_PARTNER_INFERS, _PATHS_ADD_UP),
         )

@@ -22,7 +22,7 @@ class Level:
     settings: BoostSettings
 
     def by_node(self, values: Floats) -> Floats:
-        return np.bincount(self.node, values, self.count + 1)[:-1]
+        return np.asarray(np.bincount(self.node, values, self.count + 1)[:-1], np.float64)
 
     @cached_property
     def totals(self) -> Floats:

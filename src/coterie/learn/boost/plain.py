@@ -33,7 +33,7 @@ class PlainPartner:
         winners = self._entry[won] - 1
         self._won += [Win(self._depth, int(winner)) for winner in winners]
         self._depth += 1
-        return self._matrix.cells(np.append(winners, 0)[slot]) & (slot != NOTHING)
+        return np.where(slot == NOTHING, False, self._matrix.cells(np.append(winners, 0)[slot]))
 
     def end_tree(self) -> None:
         self.wins.append(self._won)

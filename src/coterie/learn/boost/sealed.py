@@ -1,15 +1,16 @@
 """The messages of sealed boosting, between the label holder (guest) and one partner (host).
 
 The tree algorithm is SecureBoost's (Cheng and others, arXiv 1901.08755), with nothing opened that
-it opens: sums come from `crypto.product`, are ranked on shares by `choosing`, and rows are routed by
-`crypto.lookup`. Semi-honest. `disclosure` says who learns what; the openings are, for each node:
+it opens: sums come from `crypto.product`, are ranked on shares by `choosing`, and rows are routed
+by `crypto.lookup`. Semi-honest. `disclosure` says who learns what; the openings are, for each node:
 
     to the guest   the larger of its own bar and the host's best score
     to the host    whether it won the node, and if so with which candidate
     to the guest   if the host won, which way each of the node's own rows goes
 
 Besides, the guest is told the number of candidates, and the host the number of nodes at each depth.
-Message sizes depend on those counts, the row count and the number of nodes won, and on nothing else.
+Message sizes depend on those counts, the row count and the number of nodes won, and on nothing
+else.
 """
 
 from dataclasses import dataclass

@@ -1,6 +1,6 @@
 """Tests on one party's raw columns. They never leave that party."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -41,7 +41,7 @@ class Splits:
         return {name: getattr(self, name) for name in ("feature", "low", "high", "missing")}
 
     def take(self, which: Ints) -> "Splits":
-        return replace(self, **{name: array[which] for name, array in self.arrays().items()})
+        return Splits(self.columns, *(array[which] for array in self.arrays().values()))
 
     def read(self, table: Table) -> Floats:
         """(columns, rows). The table may lack columns that no split tests."""

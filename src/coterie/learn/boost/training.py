@@ -121,8 +121,9 @@ def _roles(links: Links, table: Table) -> tuple[str, str]:
     roles = links.announce("role", ours, _Role)
     holders = [party for party, role in roles.items() if role.has_label]
     if len(holders) != 1:
+        found = f"{' and '.join(holders)} do" if holders else "none does"
         raise CoterieError(
-            f"Exactly one party must name a label to train on, but {' and '.join(holders) or 'none'} "
-            f"{'do' if holders else 'does'}. Set `label` in the table of that party alone."
+            f"Exactly one party must name a label to train on, but {found}. "
+            "Set `label` in the table of that party alone."
         )
     return holders[0], derive_key("model", *(r.nonce.encode() for r in roles.values())).hex()
