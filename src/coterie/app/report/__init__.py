@@ -1,0 +1,1 @@
+"""report.html: one party's view of a run, in a single file that loads nothing."""

@@ -1,0 +1,107 @@
+"""Run a job's steps as one party, or as all of them on this machine."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+
+from coterie.app.job import Job
+from coterie.app.party import current_links
+from coterie.app.plan import Plan, input_paths, make_plan
+from coterie.app.record import RunRecord, StepRecord
+from coterie.app.report.figures import Figure
+from coterie.app.report.page import render
+from coterie.app.results import Results
+from coterie.app.simulation import Simulation
+
+# Entered once the party's inputs have passed their checks, and left after its last step.
+Stage = Callable[[Plan], AbstractContextManager[object]]
+
+
+def run_party(job: Job, party: str, out: Path, stage: Stage = nullcontext) -> RunRecord:
+    """Play one party, writing into `out`/`party`. `stage` opens the links unless they are open."""
+    run = _Run(job, party, out)
+    with run.recorded(), stage(run.prepare()):
+        links = current_links()
+        links.agree(job.terms())
+        for name in job.steps:
+            run.perform(name)
+        # A step can be local, so nobody reports success until all have got this far.
+        links.announce("finished", True, bool)
+    return run.record
+
+
+def simulate(job: Job, out: Path) -> dict[str, RunRecord]:
+    """Play every party, each in a process of its own."""
+    for party in job.parties:
+        _results(job, party, out)  # a refusal here leaves every party's earlier results alone
+    with Simulation(list(job.parties), _listener(job)) as simulation:
+        return simulation.run({party: partial(run_party, job, party, out) for party in job.parties})
+
+
+def _listener(job: Job) -> str:
+    addressed = [name for name, party in job.parties.items() if party.address]
+    labelled = [name for table in job.tables.values() for name in table if table[name].label]
+    return [*addressed, *labelled, *job.parties][0]
+
+
+def _results(job: Job, party: str, out: Path) -> Results:
+    job.require_party(party)
+    results = Results(out / party)
+    results.require_safe(job.steps, [path for _, path in input_paths(job, party).values()])
+    return results
+
+
+class _Run:
+    def __init__(self, job: Job, party: str, out: Path) -> None:
+        self.job, self.plan = job, Plan(job, party)
+        self.results = _results(job, party, out)
+        self.record = RunRecord(party=party, parties=list(job.parties), job_digest=job.digest())
+        self.figures: dict[str, tuple[Figure, ...]] = {}
+        self.current: str | None = None
+
+    @contextmanager
+    def recorded(self) -> Iterator[None]:
+        """Keep run.json and the report true, however the block ends."""
+        self._publish()
+        try:
+            yield
+            self.record.status = "ok"
+        except BaseException as error:
+            self.record.fail(error, self.current)
+            raise
+        finally:
+            self._publish()
+
+    def prepare(self) -> Plan:
+        self.plan = make_plan(self.job, self.record.party)
+        return self.plan
+
+    def perform(self, name: str) -> None:
+        job, values, links = self.job, self.plan.values, current_links()
+        self.current, step = name, job.steps[name]
+        inputs = {key: values[reference] for key, reference in job.inputs(name).items()}
+        started, sent = time.perf_counter(), links.bytes_sent
+        with self.results.step(name) as folder:
+            result = step.run(inputs, folder)
+        self.record.steps[name] = StepRecord(
+            op=step.op,
+            seconds=round(time.perf_counter() - started, 6),
+            bytes_sent=links.bytes_sent - sent,
+            rows=result.rows,
+            metrics=result.metrics,
+            notes=result.notes,
+        )
+        self.current, self.figures[name] = None, result.figures
+        self.results.write_record(self.record)
+
+        values.update(zip(job.outputs(name), result.outputs, strict=True))
+        remaining = job.steps.keys() - self.record.steps.keys()
+        needed = {reference for later in remaining for reference in job.inputs(later).values()}
+        for reference in values.keys() - needed:
+            del values[reference]
+
+    def _publish(self) -> None:
+        self.results.write_record(self.record)
+        self.results.write_report(render(self.plan, self.record, self.figures))
