@@ -25,9 +25,14 @@ class Identity:
     certificate: bytes
 
 
+def check_spelling(name: str) -> None:
+    """A party's name must suit a certificate, a file and a terminal."""
+    if not (name.isprintable() and 0 < len(name.encode()) <= 64) or set(name) & set("/\\:"):
+        raise CoterieError(f"{name!r} cannot name a party. Choose a short word, such as 'bank'.")
+
+
 def generate(name: str) -> Identity:
-    if not 0 < len(name.encode()) <= 64:
-        raise CoterieError(f"{name!r} cannot name a party. Choose a name of 1 to 64 bytes.")
+    check_spelling(name)
     key = ec.generate_private_key(ec.SECP256R1())
     public, now = key.public_key(), datetime.now(UTC)
     subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
@@ -54,8 +59,6 @@ def generate(name: str) -> Identity:
 def write_identity(name: str, folder: str | Path) -> Identity:
     """Write NAME.key, readable by its owner only, and NAME.pem."""
     identity, key_path = generate(name), Path(folder, f"{name}.key")
-    if key_path.name != f"{name}.key":
-        raise CoterieError(f"{name!r} cannot name a party. Choose a plain name, such as 'bank'.")
     try:
         with os.fdopen(os.open(key_path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as out:
             out.write(identity.key)

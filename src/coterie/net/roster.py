@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address
 
 from coterie.errors import CoterieError, suggestion
-from coterie.net.identity import checked_certificate, fingerprint, is_key_of
+from coterie.net.identity import check_spelling, checked_certificate, fingerprint, is_key_of
 
 _ADDRESS = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+)):(\d{1,5})", re.ASCII | re.IGNORECASE)
 
@@ -21,6 +21,7 @@ class Roster:
         split_address(self.address)
         owners: dict[str, str] = {}
         for name, certificate in self.certificates.items():
+            check_spelling(name)
             pinned = fingerprint(checked_certificate(certificate, f"The certificate of {name}"))
             if (other := owners.setdefault(pinned, name)) != name:
                 raise CoterieError(

@@ -21,7 +21,8 @@ DONE, FAILED = b"done", b"failed"
 # for themselves still get the facts.
 GRACE = 3.0
 
-_Name = Annotated[str, Field(max_length=200)]
+# Names from a peer appear in our messages, so they may not hold control characters.
+_Name = Annotated[str, Field(pattern=r"^\P{Cc}{1,64}$")]
 
 
 class Hello(BaseModel):
@@ -57,8 +58,8 @@ class Hello(BaseModel):
 
 
 class Status(BaseModel):
-    hellos: dict[str, Hello] = {}
-    failed: str | None = None  # the first party to fail
+    hellos: dict[_Name, Hello] = {}
+    failed: _Name | None = None  # the first party to fail
     lost: bool = False  # whether it went without a word
     done: bool = False
 

@@ -72,7 +72,7 @@ class Server:
 
         # As in gRPC's own health service: the call outlives its handler, and any thread responds.
         handle.experimental_non_blocking = True  # type: ignore[attr-defined]
-        methods = {_METHOD: grpc.stream_stream_rpc_method_handler(handle)}
+        methods: dict[str, Any] = {_METHOD: grpc.stream_stream_rpc_method_handler(handle)}
         credentials = grpc.ssl_server_credentials(
             [(key, roster.certificates[roster.listener])],
             root_certificates=b"\n".join(callers.values()),
