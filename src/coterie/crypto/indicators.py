@@ -2,17 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from coterie.arrays import Array, Bytes, Flags, Ints, kernel
+from coterie.crypto.vectors import LANES, add_row
 
-LANES = 8  # words added at once: one cache line
-_TILE = 512  # rows that stay in the first-level cache while every feature adds them
+TOGETHER = 8  # features that take turns: adding to one bin twice in a row stalls the processor
+_TILE = 256  # rows that stay in the first-level cache while every feature adds them
 
 
 @dataclass(frozen=True)
@@ -76,23 +73,6 @@ def _aligned_zeros(lines: int) -> Ints:
     return spare[skip : skip + lines * LANES].reshape(lines, LANES)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _add_line(_: Any, target: Any, i: Any, source: Any, j: Any) -> Any:
-    """target[i] += source[j] as one vector operation, which Numba does not find by itself."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        line = ir.VectorType(ir.IntType(64), LANES)
-
-        def address(at: int) -> Any:
-            data = context.make_array(signature.args[at])(context, builder, args[at]).data
-            return builder.gep(builder.bitcast(data, line.as_pointer()), [args[at + 1]])
-
-        into, added = address(0), builder.load(address(2), align=8)
-        builder.store(builder.add(builder.load(into, align=8), added), into, align=8)
-
-    return types.void(target, types.int64, source, types.int64), build
-
-
 @kernel
 def _add_rows(
     codes: Bytes, starts: Ints, start: int, values: Ints, tile: Ints, histogram: Ints
@@ -103,8 +83,10 @@ def _add_rows(
         for lane in range(len(values)):
             source = values[lane, offset:]
             for i in range(count):
-                tile[i, lane] = source[i]
-        for feature in range(len(codes)):
-            bins, first = codes[feature, start + offset :], starts[feature]
+                tile[np.uint64(i), np.uint64(lane)] = source[np.uint64(i)]
+        for group in range(0, len(codes), TOGETHER):
+            bins, firsts = codes[group : group + TOGETHER], starts[group:]
             for i in range(count):
-                _add_line(histogram, first + bins[i], tile, i)
+                row = np.uint64(start + offset + i)
+                for j in range(len(bins)):
+                    add_row(histogram, firsts[j] + bins[j, row], tile, i)

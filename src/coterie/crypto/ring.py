@@ -10,14 +10,12 @@ are float64 FFTs on limbs, and fail rather than round wrongly. On the wire a pol
 planes of N bytes, which hold exactly the bits below q.
 """
 
-from typing import Any
-
 import numpy as np
-from numba.extending import intrinsic
 from scipy import fft
 
 from coterie.arrays import Array, Bytes, Floats, Ints, ceil_div, kernel
 from coterie.crypto.aes import Stream
+from coterie.crypto.vectors import popcount
 
 N, GAP, ETA = 4096, 40, 21
 LOW = (1 << GAP) - 1
@@ -94,11 +92,6 @@ def join_dots(dots: Floats) -> Ints:
     return np.stack([low, high], axis=-1)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _popcount(_: Any, word: Any) -> Any:
-    return word(word), lambda _context, builder, _signature, args: builder.ctpop(args[0])
-
-
 @kernel
 def _finish(
     limbs: Floats, untwist: Floats, limb: int, coins: Ints, payload: Ints, bits: int, wire: Bytes
@@ -109,7 +102,7 @@ def _finish(
     low, high = np.empty(N, np.int64), np.empty(N, np.int64)
     for p in range(len(limbs)):
         for i in range(N):
-            low[i] = _popcount(coins[p, i] & coin) - _popcount(coins[p, i] >> ETA & coin)
+            low[i] = popcount(coins[p, i] & coin) - popcount(coins[p, i] >> ETA & coin)
             high[i] = payload[p, i]
         for place in range(limbs.shape[1]):
             z, shift = limbs[p, place], place * limb

@@ -20,14 +20,15 @@ import numpy as np
 from coterie.arrays import Array, Words, kernel, spans
 from coterie.crypto.aes import Permutation, Stream, derive_key, joint_seed
 from coterie.crypto.extension import RowReceiver, RowSender
+from coterie.crypto.vectors import xor_block
 from coterie.net.channel import Channel
 
-# LPN with n = 655,360, k = 40,960, t = 1,280. The noise rate is that of the 128-bit set in Ferret's
-# reference code (n = 470,016, k = 32,768, t = 918), and the secret is a quarter longer.
-SECRET, TREES, DEPTH, ROW_WEIGHT = 40_960, 1_280, 9, 10
+# LPN with n = 327,680, k = 20,480, t = 1,280. The noise rate is that of a 128-bit set in Ferret's
+# reference code (n = 268,800, k = 17,384, t = 1,050), with a longer secret and more noisy places.
+SECRET, TREES, DEPTH, ROW_WEIGHT = 20_480, 1_280, 8, 10
 BATCH = TREES << DEPTH
 _RESERVE = SECRET + TREES * DEPTH
-_GROUP = 32  # trees grown at once: their leaves stay in the cache
+_GROUP = 64  # trees grown at once: their leaves stay in the cache
 _TILE = _GROUP << DEPTH
 _SUMS = (TREES // _GROUP, DEPTH - 1, _GROUP, 2)
 _ONE = np.uint64(1)
@@ -197,11 +198,11 @@ def _twist(nodes: Words, twisted: Words, blocks: int) -> None:
 def _encode(code: Array, secret: Words, holes: Array, leaves: Words, blocks: Words) -> None:
     """Add the coded secret to the leaves, whose choice bits are the noise: 1 at each hole."""
     for i in range(len(code)):
-        low, high = leaves[2 * i] & ~_ONE, leaves[2 * i + 1]
+        blocks[2 * i], blocks[2 * i + 1] = leaves[2 * i] & ~_ONE, leaves[2 * i + 1]
+    positions = code.reshape(-1)
+    for i in range(len(code)):
         for j in range(ROW_WEIGHT):
-            low ^= secret[code[i, j], 0]
-            high ^= secret[code[i, j], 1]
-        blocks[2 * i], blocks[2 * i + 1] = low, high
+            xor_block(blocks, i, secret, positions[np.uint64(ROW_WEIGHT * i + j)])
     for hole in holes:
         blocks[2 * hole] ^= _ONE
 

@@ -35,7 +35,7 @@ class Scores:
         """The likeliest class of each row, or its value."""
         if self.classes is None:
             return self.prediction
-        return class_values(self.classes).take(self.probabilities().argmax(axis=1))
+        return np.asarray(class_values(self.classes)[self.probabilities().argmax(axis=1)])
 
 
 def class_values(classes: list[str]) -> Array:

@@ -6,7 +6,7 @@ always states what it expects, so nothing is allocated on a peer's word.
 
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, Protocol, TypeVar
 
@@ -94,9 +94,7 @@ class Channel:
         return body.view(dtype).reshape(shape)
 
 
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def _header(tag: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:

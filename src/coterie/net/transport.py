@@ -23,6 +23,8 @@ import grpc
 _SERVICE, _METHOD = "coterie.Links", "Open"
 _CALLER, _LANE = "coterie-caller-bin", "coterie-lane-bin"
 
+_CLOSED = (grpc.RpcError, ValueError)  # the latter if Ctrl-C left an earlier read pending
+
 _OPTIONS = {
     "grpc.max_receive_message_length": MAX_MESSAGE,
     "grpc.compression_enabled_algorithms_bitset": 1,  # none: ciphertext does not shrink
@@ -111,7 +113,7 @@ class _AcceptedStream:
     def recv(self) -> bytes:
         try:
             return next(self._requests, b"")
-        except grpc.RpcError:
+        except _CLOSED:
             return b""
 
     def close(self) -> None:
@@ -159,7 +161,7 @@ class DialedStream:
     def recv(self) -> bytes:
         try:
             return next(self._call, b"")
-        except grpc.RpcError:
+        except _CLOSED:
             return b""
 
     def close(self) -> None:

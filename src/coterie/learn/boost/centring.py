@@ -11,6 +11,7 @@ rounded, not each row, and the total stays exact; a small right side would drown
 errors.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,7 +32,7 @@ class Challenge:
     node: Ints  # (rows,)
     constant: Ints  # (nodes,): added to every sum
     limit: Ints  # (nodes,): the smallest allowed side
-    bar: Ints  # (nodes,): the score to beat
+    bar: Callable[[], Ints]  # the score to beat; asked for late, while the partner is still adding
 
     def vectors(self, nodes: slice, rows: slice) -> Ints:
         inside = self.node[rows] == np.arange(nodes.start, nodes.stop)[:, None]
@@ -39,7 +40,7 @@ class Challenge:
         return vectors
 
 
-def centre(level: Level, own_gain: Floats, widths: Widths) -> Challenge:
+def centre(level: Level, widths: Widths) -> Challenge:
     (g, h), penalty = level.totals, level.settings.reg_lambda
     total = h + 2 * penalty
     mean = g / total
@@ -61,13 +62,13 @@ def centre(level: Level, own_gain: Floats, widths: Widths) -> Challenge:
         return choosing.score_of(excess * (s_scale / 2 ** (widths.s - 1)) ** 2)
 
     lightest = np.maximum((_least_weight(level) + penalty) * a_scale, a_constant + 1)
-    bar = np.maximum(score(own_gain), score(level.least_gain) + _SAFE_MARGIN)
+    floor = np.minimum(score(level.least_gain) + _SAFE_MARGIN, choosing.MAX_SCORE)
     return Challenge(
         words,
         level.node,
         constant=s_constant + 2 ** (widths.s - 1) + (a_constant << widths.s),
         limit=choosing.limit_of(lightest / 2**widths.a),
-        bar=np.minimum(bar, choosing.MAX_SCORE),
+        bar=lambda: np.maximum(score(level.best[0]), floor),
     )
 
 

@@ -1,6 +1,7 @@
 """The label holder grows one tree, a level at a time, with or without secrecy from its partners."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -33,14 +34,14 @@ def grow(
     """The tree, and the value of each row's leaf."""
     rivals = {owner: p for owner, p in enumerate(partners, OWN + 1) if p.candidates}
     tree = Tree(np.zeros((len(partners), settings.max_depth), np.int64))
-    level, reached = Level(g, h, np.zeros(len(g), np.int64), 1, settings), np.zeros(len(g))
+    level, reached = Level(g, h, np.zeros(len(g), np.int64), 1, own, settings), np.zeros(len(g))
     for depth in range(settings.max_depth + 1):
         value = settings.learning_rate * level.weights()
         np.copyto(reached, np.append(value, 0)[level.node], where=level.node < level.count)
         if depth == settings.max_depth:
             tree.add_leaves(value)
             break
-        owner, split, gain, left = _split(level, own, rivals, tree.wins[:, depth])
+        owner, split, gain, left = _split(level, rivals, tree.wins[:, depth])
         tree.add_level(value, owner, split, gain)
         if (owner == LEAF).all():
             break
@@ -51,18 +52,18 @@ def grow(
 
 
 def _split(
-    level: Level, own: Indicators, rivals: dict[int, Partner], wins: Ints
+    level: Level, rivals: dict[int, Partner], wins: Ints
 ) -> tuple[Ints, Ints, Floats, Flags]:
     """Each node's owner, split and gain, and whether each row goes left. Fills in `wins`."""
-    gain, split = level.best(own)
+    own, winner = level.own, np.full(level.count, OWN)
+    if rivals:
+        challenge = centre(level, Widths.for_rows(own.rows))
+        scores = [rival.contest(challenge) for rival in rivals.values()]
+        winner = np.array([OWN, *rivals])[np.argmax([challenge.bar(), *scores], axis=0)]
+
+    gain, split = map(np.copy, level.best)
     owner = np.where(gain > 0, OWN, LEAF)
     left = own.cells(np.append(split, 0)[level.node]) if len(own) else np.zeros(own.rows, np.bool_)
-    if not rivals:
-        return owner, split, gain, left
-
-    challenge = centre(level, gain, Widths.for_rows(own.rows))
-    scores = [challenge.bar, *(rival.contest(challenge) for rival in rivals.values())]
-    winner = np.array([OWN, *rivals])[np.argmax(scores, axis=0)]
     for who, rival in rivals.items():
         won = winner == who
         wins[who - OWN - 1] = won.sum()
@@ -80,4 +81,4 @@ def _children(level: Level, divided: Flags, left: Flags) -> Level:
     count = 2 * int(divided.sum())
     first_child = np.append(np.where(divided, 2 * np.cumsum(divided) - 2, count), count)
     node = np.minimum(first_child[level.node] + ~left, count)
-    return Level(level.g, level.h, node, count, level.settings)
+    return replace(level, node=node, count=count)

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from coterie.arrays import Bytes, Floats, Ints, kernel, spans
-from coterie.crypto.indicators import Indicators
+from coterie.crypto.indicators import TOGETHER, Indicators
+from coterie.crypto.vectors import add_pair
 from coterie.learn.boost.settings import BoostSettings
 
 _LEAST_GAIN = 1e-6  # as in XGBoost
@@ -19,6 +20,7 @@ class Level:
     h: Floats
     node: Ints  # of each row; `count` for a row that is in none
     count: int
+    own: Indicators  # the label holder's candidates
     settings: BoostSettings
 
     def by_node(self, values: Floats) -> Floats:
@@ -51,17 +53,18 @@ class Level:
         allowed = (np.minimum(left_h, h - left_h) >= least_weight) & (gains > self.least_gain)
         return np.where(allowed, gains, 0.0)
 
-    def best(self, matrix: Indicators) -> tuple[Floats, Ints]:
+    @cached_property
+    def best(self) -> tuple[Floats, Ints]:
         """Each node's best gain among the label holder's own candidates, and that candidate."""
         gain, candidate = np.zeros(self.count), np.zeros(self.count, np.int64)
-        bins = int(matrix.starts[-1])
+        matrix, bins = self.own, int(self.own.starts[-1])
         for nodes in spans(self.count, max(_CELLS // bins, 1)) if len(matrix) else ():
             rows = np.flatnonzero((self.node >= nodes.start) & (self.node < nodes.stop))
-            histogram = np.zeros((bins, nodes.stop - nodes.start), np.complex128)
+            histogram = np.zeros((nodes.stop - nodes.start, bins), np.complex128)
             pairs = self.g[rows] + 1j * self.h[rows]
             _add_pairs(matrix.codes, matrix.starts, rows, self.node[rows] - nodes.start, pairs,
                        histogram)  # fmt: skip
-            left = matrix.range_sums(histogram)
+            left = matrix.range_sums(histogram.T)
             gains = self.gains(left.real, left.imag, nodes)
             gain[nodes], candidate[nodes] = gains.max(axis=0), gains.argmax(axis=0)
         return gain, candidate
@@ -71,9 +74,9 @@ class Level:
 def _add_pairs(
     codes: Bytes, starts: Ints, rows: Ints, node: Ints, pairs: Floats, histogram: Floats
 ) -> None:
-    for start in range(0, len(rows), 4096):
-        these, nodes, values = rows[start : start + 4096], node[start:], pairs[start:]
-        for feature in range(len(codes)):
-            bins, cells = codes[feature], histogram[starts[feature] :]
-            for i in range(len(these)):
-                cells[bins[np.uint64(these[i])], np.uint64(nodes[i])] += values[i]
+    for group in range(0, len(codes), TOGETHER):
+        bins, firsts = codes[group : group + TOGETHER], starts[group:]
+        for i in range(len(rows)):
+            row, cells = np.uint64(rows[i]), histogram[np.uint64(node[i])]
+            for j in range(len(bins)):
+                add_pair(cells, firsts[j] + bins[j, row], pairs, i)

@@ -20,13 +20,13 @@ class PlainPartner:
         self._depth = 0
 
     def contest(self, challenge: Challenge) -> Ints:
-        matrix, count = self._matrix, len(challenge.bar)
+        matrix, count = self._matrix, len(challenge.limit)
         histogram = np.zeros((matrix.starts[-1], count + 1), np.int64)
         for start, codes in zip(matrix.starts, matrix.codes, strict=False):
             np.add.at(histogram, (start + codes, challenge.node), challenge.words)
         sums = matrix.range_sums(histogram).T[:count] + challenge.constant[:, None]
         widths = Widths.for_rows(matrix.rows)
-        scores, self._entry = best_in_plain(widths, sums, challenge.limit, challenge.bar)
+        scores, self._entry = best_in_plain(widths, sums, challenge.limit, challenge.bar())
         return scores
 
     def route(self, won: Flags, slot: Ints) -> Flags:

@@ -40,11 +40,13 @@ class SealedPartner:
             self._product = product.Guest(channel, rows, self.candidates, self._widths.total)
 
     def contest(self, challenge: Challenge) -> Ints:
-        count = len(challenge.bar)
+        count = len(challenge.limit)
         _send_count(self._channel, "nodes", count)
         sums = self._product.shares(count, challenge.vectors)
         sums += challenge.constant.view(np.uint64)[:, None]
-        score, self._entry = _best(self._gates, self._widths, sums, challenge.limit, challenge.bar)
+        score, self._entry = _best(
+            self._gates, self._widths, sums, challenge.limit, challenge.bar()
+        )
         scores: Ints = from_bits(self._gates.open_to_us("best score", score))
         return scores
 
