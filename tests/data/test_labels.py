@@ -38,7 +38,7 @@ def test_unusable_labels(column):
         labels.class_indices(column(["no", "maybe"], label="x"), ["no", "yes"])
     with pytest.raises(CoterieError, match="'no' at row 1"):
         labels.values(column(["no"], label="x"))
-    with pytest.raises(CoterieError, match="infinite at row 2"):
+    with pytest.raises(CoterieError, match=r"infinite .* at row 2"):
         labels.values(column(["1", "inf"], label="x"))
     with pytest.raises(CoterieError, match=r"missing in 2 of 3 rows, first at row 2 \(id '1'\)"):
         labels.require_labels(column(["1", "", "?"], label="x"))

@@ -93,12 +93,21 @@ def test_a_small_group_at_either_end_is_found_but_never_below_the_least_weight(h
         assert_array_equal(margins != margins[100], apart)
 
 
-def test_the_scale_of_the_label_does_not_matter():
+def test_a_partner_finds_a_few_rows_among_a_million():
+    rare = np.arange(2**20) % 200_000 == 7
+    tables = deal(pl.DataFrame({"x": rare, "y": 1000.0 * rare}), "y", bank=[], shop=["x"])
+    settings = BoostSettings(objective="reg:squarederror", n_estimators=1, max_depth=1)
+    margins = PlainModel(tables, settings).margins(tables)
+    assert_array_equal(margins > margins[0], rare)
+
+
+@pytest.mark.parametrize("scale", [2.0**30, 2.0**-30])
+def test_the_scale_of_the_label_does_not_matter(scale):
     frame, settings = mixed_frame(2000), BoostSettings(n_estimators=3, max_depth=3)
     small, large = (
-        deal(frame.with_columns(pl.col("amount") * k), "amount", **TWO) for k in (1, 2**30)
+        deal(frame.with_columns(pl.col("amount") * k), "amount", **TWO) for k in (1, scale)
     )
-    assert_allclose(PlainModel(large, settings).margins(large) / 2**30,
+    assert_allclose(PlainModel(large, settings).margins(large) / scale,
                     PlainModel(small, settings).margins(small), rtol=1e-9)  # fmt: skip
 
 

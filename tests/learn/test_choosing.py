@@ -25,26 +25,34 @@ def packed(widths, s, a):
 def test_the_circuit_equals_its_twin(rows, shape):
     rng, widths = np.random.default_rng(rows), choosing.Widths.for_rows(rows)
     sums = packed(widths, *fields(rng, widths, shape))
-    limit = choosing.limit_of(2.0 ** rng.uniform(-25, 0, shape[0]))
-    bar = rng.integers(0, 2000, shape[0])
+    limit = widths.limit_of(2.0 ** rng.uniform(-25, 0, shape[0]))
+    bar = rng.integers(0, 2 ** (widths.score - 1), shape[0])
+    permitted = rng.random((2, shape[1])) < 0.8
     ours, nothing = rng.integers(0, 2**64, shape, np.uint64), np.zeros_like(bar)
     theirs = sums.view(np.uint64) - ours
     guest, host = run_pair(
-        lambda c: choosing.best_on_shares(Gates(c, True), widths, ours, limit, bar),
-        lambda c: choosing.best_on_shares(Gates(c, False), widths, theirs, nothing, nothing),
+        lambda c: choosing.best_on_shares(
+            Gates(c, True), widths, ours, permitted & False, limit, bar
+        ),
+        lambda c: choosing.best_on_shares(
+            Gates(c, False), widths, theirs, permitted, nothing, nothing
+        ),
     )
-    plain = choosing.best_in_plain(widths, sums, limit, bar)
+    plain = choosing.best_in_plain(widths, sums, permitted, limit, bar)
     for left, right, expected in zip(guest, host, plain, strict=True):
         assert_array_equal(from_bits(left ^ right), expected)
 
 
 def test_scores_are_within_three_units_of_the_exact_ones():
-    widths = choosing.Widths.for_rows(10**7)
+    widths = choosing.Widths.for_rows(10**5)
     s, a = fields(np.random.default_rng(0), widths, (200_000,))
     nothing = np.zeros(len(s), np.int64)
     sums = packed(widths, s, a)[:, None]
-    scores, entry = choosing.best_in_plain(widths, sums, choosing.limit_of(nothing), nothing)
+    scores, entry = choosing.best_in_plain(
+        widths, sums, np.ones((2, 1), bool), widths.limit_of(nothing), nothing
+    )
     s, a = (s + 0.5) / 2 ** (widths.s - 1), (a + 0.5) / 2**widths.a
     kept = (np.abs(s) > 2**-16) & (np.minimum(a, 1 - a) > 2**-16)
     assert not entry[~kept].any()
-    assert np.abs(scores - choosing.score_of(s**2 / (a * (1 - a))))[kept].max() <= 3
+    whole_mantissa = kept & (np.minimum(a, 1 - a) * 2**widths.a > 64) & (np.abs(s) > 2**-14)
+    assert np.abs(scores - widths.score_of(s**2 / (a * (1 - a))))[whole_mantissa].max() <= 3

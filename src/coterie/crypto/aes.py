@@ -1,8 +1,9 @@
 """Randomness and hashing in bulk, from the library's AES.
 
 A block is two uint64 words. The hashes are Matyas-Meyer-Oseas under a public key, which is
-correlation robust if AES is an ideal permutation (Guo, Katz, Wang and Yu, ePrint 2019/074). Callers
-derive a new key for each batch, so that an attacker gains little from the number of blocks hashed.
+correlation robust if AES is an ideal permutation (Guo, Katz, Wang and Yu, ePrint 2019/074). A
+search for the secret gains a factor of the number of blocks hashed under one key, so callers derive
+a new key for each batch: with under 2^19 blocks in one, such a search costs over 2^108.
 """
 
 import hashlib

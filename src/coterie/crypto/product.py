@@ -26,8 +26,9 @@ import numpy as np
 from coterie.arrays import Array, Bytes, Floats, Ints, Words, ceil_div, kernel, spans
 from coterie.crypto import ring
 from coterie.crypto.aes import Stream, derive_key, joint_seed
-from coterie.crypto.indicators import LANES, Indicators
+from coterie.crypto.indicators import Indicators
 from coterie.crypto.ring import GAP, N
+from coterie.crypto.vectors import LANES
 from coterie.net.channel import Channel
 from coterie.progress import track
 

@@ -11,6 +11,7 @@ from coterie.data.table import Table
 from coterie.errors import CoterieError, suggestion
 
 MAX_NUMERIC_CLASSES = 100
+MAX_VALUE = 1e50  # its square, summed over any table, is still a float
 
 
 def classes(table: Table) -> list[str] | None:
@@ -58,9 +59,10 @@ def values(table: Table) -> NDArray[np.float64]:
     """The label as finite numbers, or NaN where it is missing."""
     name = _label(table).name
     numbers = table.numbers(name)
-    if len(infinite := np.flatnonzero(np.isinf(numbers))):
+    if len(infinite := np.flatnonzero(np.abs(numbers) > MAX_VALUE)):
         raise CoterieError(
-            f"Label {name!r} is infinite at {table.place(infinite[0])}. Correct or remove that row."
+            f"Label {name!r} is infinite or beyond {MAX_VALUE:g} at {table.place(infinite[0])}. "
+            "Correct or remove that row."
         )
     return numbers.copy()
 

@@ -21,7 +21,8 @@ from coterie.errors import CoterieError
 from coterie.net.links import Links
 
 ALIGNMENT = Disclosure(
-    learns=("Whether all parties hold the same ids in the same order, and their row counts.",)
+    reveals=("Your row count, and whether your ids and their order equal each other party's.",),
+    learns=("Each other party's row count, and whether its ids and their order equal yours.",),
 )
 
 
@@ -43,9 +44,9 @@ def disclosure(label_holder: bool, parties: int) -> Disclosure:
         return statement + Disclosure(learns=("Which of your ids each single partner holds.",))
     return statement + Disclosure(
         reveals=(
-            "To the label holder (if there is none, the first party by name): which of its ids you "
-            "hold, even if another party lacks them.",
-        )
+            "To the label holder: which of its ids you hold, even if another party lacks them.",
+        ),
+        follows=("If nobody names a label, the first party by name has the label holder's part.",),
     )
 
 
@@ -62,7 +63,9 @@ def join(links: Links, table: Table) -> Table:
     if len(sizes) == 2:  # both learn the same, and it is cheaper for the smaller one to ask
         leader = min(sizes, key=lambda party: sizes[party].rows)
     else:
-        leader = max(sizes, key=lambda party: sizes[party].has_label)
+        leader, *others = [party for party, size in sizes.items() if size.has_label] or [*sizes][:1]
+        if others:
+            raise CoterieError(f"{leader} and {others[0]} each name a label. Keep one.")
 
     keys = _keys(table)
     if links.name == leader:

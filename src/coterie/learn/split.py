@@ -19,7 +19,7 @@ class SplitSettings(Settings):
 
 def disclosure() -> Disclosure:
     return ALIGNMENT + Disclosure(
-        hidden=("All of your data: the job's seed alone decides where each row goes.",)
+        hidden=("Your ids and columns: the job's seed alone decides where each row goes.",)
     )
 
 

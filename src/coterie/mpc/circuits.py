@@ -83,6 +83,7 @@ class PublicTable:
     """A table to be read at a shared index."""
 
     def __init__(self, values: Array, low_bits: int) -> None:
+        self.values, self.low_bits = values, low_bits
         bits = to_bits(values, int(values.max()).bit_length()).reshape(-1, 2**low_bits)
         for place in range(low_bits):  # from truth tables to polynomials over GF(2)
             halves = bits.reshape(len(bits), -1, 2, 2**place)

@@ -1,7 +1,8 @@
 """Typed messages between two parties.
 
 A message is a header (tag, element type, shape) and an array's bytes, cut into frames. The receiver
-always states what it expects, so nothing is allocated on a peer's word.
+always states what it expects, and a count that comes from a peer is checked against a limit before
+it sizes anything.
 """
 
 import math

@@ -38,8 +38,9 @@ class Links:
             for key in ours | theirs:
                 if ours.get(key) != theirs.get(key):
                     raise CoterieError(
-                        f"{key} is {_show(ours.get(key))} here but {_show(theirs.get(key))} at "
-                        f"{party}. All parties must use the same setting."
+                        f"{_show(key)[1:-1]} is {_show(ours.get(key))} here but "
+                        f"{_show(theirs.get(key))} at {party}. "
+                        "All parties must use the same setting."
                     )
 
 

@@ -17,7 +17,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from coterie.arrays import Floats, Ints, kernel
-from coterie.learn.boost import choosing
 from coterie.learn.boost.choosing import Widths
 from coterie.learn.boost.level import Level
 
@@ -57,17 +56,17 @@ def centre(level: Level, widths: Widths) -> Challenge:
     s_constant, a_constant = np.rint(running).astype(np.int64).T
     _round_totals(centred, level.h, level.node, s_scale, a_scale, widths.s, running, words)
 
-    def score(gain: Floats | float) -> Ints:
+    def score(gain: Floats | float, margin: int = 0) -> Ints:
         excess = (gain + g**2 / (h + penalty) - g * mean) * total
-        return choosing.score_of(excess * (s_scale / 2 ** (widths.s - 1)) ** 2)
+        return widths.score_of(excess * (s_scale / 2 ** (widths.s - 1)) ** 2, margin)
 
     lightest = np.maximum((_least_weight(level) + penalty) * a_scale, a_constant + 1)
-    floor = np.minimum(score(level.least_gain) + _SAFE_MARGIN, choosing.MAX_SCORE)
+    floor = score(level.least_gain, _SAFE_MARGIN)
     return Challenge(
         words,
         level.node,
         constant=s_constant + 2 ** (widths.s - 1) + (a_constant << widths.s),
-        limit=choosing.limit_of(lightest / 2**widths.a),
+        limit=widths.limit_of(lightest / 2**widths.a),
         bar=lambda: np.maximum(score(level.best[0]), floor),
     )
 

@@ -9,7 +9,9 @@ _PATHS_ADD_UP = (
 )
 _PARTNER_INFERS = (
     "A partner knows the rows of a node whose ancestors it all won, and that its winning splits "
-    "bear on the label. Its first split alone can rank the label well above chance, up to sign."
+    "bear on the label. Its first split alone can rank the label well above chance, up to sign, "
+    "and a large node that stops early has nearly one label. If the label holder's columns are few "
+    "or weak, the partner wins nearly every node, and can group most rows by their labels."
 )
 
 

@@ -61,7 +61,7 @@ def _split(
         scores = [rival.contest(challenge) for rival in rivals.values()]
         winner = np.array([OWN, *rivals])[np.argmax([challenge.bar(), *scores], axis=0)]
 
-    gain, split = map(np.copy, level.best)
+    gain, split = level.best[0].copy(), level.best[1].copy()
     owner = np.where(gain > 0, OWN, LEAF)
     left = own.cells(np.append(split, 0)[level.node]) if len(own) else np.zeros(own.rows, np.bool_)
     for who, rival in rivals.items():

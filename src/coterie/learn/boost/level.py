@@ -10,7 +10,7 @@ from coterie.crypto.indicators import TOGETHER, Indicators
 from coterie.crypto.vectors import add_pair
 from coterie.learn.boost.settings import BoostSettings
 
-_LEAST_GAIN = 1e-6  # as in XGBoost
+_LEAST_GAIN = 1e-6  # XGBoost's, but relative to one row's worth, so that the label's unit is free
 _CELLS = 1 << 22  # of a histogram
 
 
@@ -31,9 +31,9 @@ class Level:
         """G and H of each node: (2, count)."""
         return np.array([self.by_node(self.g), self.by_node(self.h)])
 
-    @property
+    @cached_property
     def least_gain(self) -> float:
-        return max(self.settings.gamma, _LEAST_GAIN)
+        return max(self.settings.gamma, _LEAST_GAIN * float(np.square(self.g).sum() / self.h.sum()))
 
     def weights(self) -> Floats:
         g, h = self.totals

@@ -26,7 +26,9 @@ class PlainPartner:
             np.add.at(histogram, (start + codes, challenge.node), challenge.words)
         sums = matrix.range_sums(histogram).T[:count] + challenge.constant[:, None]
         widths = Widths.for_rows(matrix.rows)
-        scores, self._entry = best_in_plain(widths, sums, challenge.limit, challenge.bar())
+        scores, self._entry = best_in_plain(
+            widths, sums, np.ones((2, len(matrix)), np.bool_), challenge.limit, challenge.bar()
+        )
         return scores
 
     def route(self, won: Flags, slot: Ints) -> Flags:

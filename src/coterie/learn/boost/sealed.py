@@ -103,7 +103,11 @@ class SealedHost:
 
 def _best(gates: Gates, widths: Widths, sums: Array, limit: Ints, bar: Ints) -> tuple[Array, Array]:
     parts = spans(len(sums), max(_LANES // sums.shape[1], 1))
-    found = [best_on_shares(gates, widths, sums[part], limit[part], bar[part]) for part in parts]
+    permitted = np.full((2, sums.shape[1]), not gates.first)
+    found = [
+        best_on_shares(gates, widths, sums[part], permitted, limit[part], bar[part])
+        for part in parts
+    ]
     return np.hstack([score for score, _ in found]), np.hstack([entry for _, entry in found])
 
 
