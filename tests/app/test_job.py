@@ -64,7 +64,7 @@ def test_a_job_keeps_its_order_and_hands_its_seed_down(load, tmp_path):
         ("label =", "lable =", "tables.customers.bank: unknown key 'lable'. Did you mean 'label'?"),
         ('path = "loans.csv", ', "", "tables.customers.bank.path is missing"),
         ('"phone" }', '"phone", label = "y" }', "bank and shop each name a label"),
-        ("bank = {", "layout = 'diagonal'\nbank = {", "tables.customers.layout"),
+        ("bank = {", "layout = 'diagonal'\nbank = {", "unknown layout 'diagonal'"),
         ('"boost"', '"bost"', "steps.model: unknown op 'bost'. Did you mean 'boost'?"),
         ('op = "psi"', "", "steps.joined.op is missing"),
         ('op = "psi"', 'opp = "psi"', "unknown key 'opp'. Did you mean 'op'?"),

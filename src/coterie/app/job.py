@@ -60,7 +60,7 @@ class Job:
 
     def inputs(self, step: str) -> dict[str, str]:
         """What each of a step's input keys names."""
-        return {key: getattr(self.steps[step], key) for key in self.steps[step].takes}
+        return self.steps[step].inputs()
 
     def outputs(self, step: str) -> dict[str, Kind]:
         return {step + suffix: kind for suffix, kind in self.steps[step].gives.items()}
@@ -78,7 +78,7 @@ class Job:
         """What every party's copy of the job must share. Nothing local is in it."""
         steps = {}
         for name, step in self.steps.items():
-            steps[name] = {"op": step.op, **step.model_dump(mode="json")}
+            steps[name] = {"op": step.op, **step.terms()}
             for key, reference in self.inputs(name).items():
                 if self.is_folder(reference, step.takes[key]):
                     steps[name][key] = "a saved model"

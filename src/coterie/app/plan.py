@@ -8,7 +8,7 @@ from typing import Any
 
 import coterie
 from coterie.app.job import Job, load_roster
-from coterie.app.steps.base import Kind, Preview
+from coterie.app.steps.base import Kind, Preview, Seat
 from coterie.data.table import Table
 from coterie.disclosure import Disclosure
 from coterie.errors import CoterieError, suggestion
@@ -50,7 +50,7 @@ def make_plan(job: Job, party: str) -> Plan:
     for name, step in job.steps.items():
         inputs = {key: previews[reference] for key, reference in job.inputs(name).items()}
         with _about(f"steps.{name}"):
-            preview, plan.disclosures[name] = step.check(inputs, len(job.parties))
+            preview, plan.disclosures[name] = step.check(inputs, Seat(party, tuple(job.parties)))
         previews |= dict.fromkeys(job.outputs(name), preview)
     return plan
 

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, Union, get_args, get_origin
+from typing import Any, ClassVar
 
 from coterie.app.report.figures import Figure
 from coterie.data.table import Table
 from coterie.disclosure import Disclosure
-from coterie.errors import CoterieError, suggestion
 from coterie.settings import Settings
 
 
@@ -20,6 +19,14 @@ class Kind(StrEnum):
     TABLE = "a table"
     MODEL = "a model"
     SCORES = "scores"
+
+
+@dataclass(frozen=True)
+class Seat:
+    """Who checks a step, and among whom."""
+
+    party: str
+    parties: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -48,17 +55,8 @@ class Step(Settings):
     takes: ClassVar[dict[str, Kind]]  # the fields that name an input
     gives: ClassVar[dict[str, Kind]]  # by what follows the step's name: "" or, say, ".train"
 
-    @classmethod
-    def parse(cls, values: Mapping[str, Any], where: str) -> Self:
-        for key in values.keys() & cls.model_fields.keys():
-            words, given = _words(cls.model_fields[key].annotation), values[key]
-            if words and given not in words:
-                advice = suggestion(str(given), words)
-                raise CoterieError(f"{where}: unknown {key} {given!r}. {advice}")
-        return super().parse(values, where)
-
     @abstractmethod
-    def check(self, inputs: Mapping[str, Preview], parties: int) -> tuple[Preview, Disclosure]:
+    def check(self, inputs: Mapping[str, Preview], seat: Seat) -> tuple[Preview, Disclosure]:
         """Raise on any local problem. Returns a preview of the outputs, and what the step tells."""
 
     @abstractmethod
@@ -69,10 +67,10 @@ class Step(Settings):
         """The settings other than inputs, as the step's Python call takes them."""
         return self.model_dump(exclude=set(self.takes))
 
+    def inputs(self) -> dict[str, str]:
+        """What each input key names. An optional one may be left out."""
+        return {key: name for key in self.takes if (name := getattr(self, key)) is not None}
 
-def _words(annotation: Any) -> list[str]:
-    """The choices of a `Literal` setting, optional or not; none for any other type."""
-    if get_origin(annotation) is Literal:
-        return list(get_args(annotation))
-    members = [member for member in get_args(annotation) if member is not type(None)]
-    return _words(members[0]) if get_origin(annotation) is Union and len(members) == 1 else []
+    def terms(self) -> dict[str, Any]:
+        """What all parties compare. A step with settings of one party's own leaves them out."""
+        return self.model_dump(mode="json")

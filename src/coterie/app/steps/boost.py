@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import coterie
 from coterie.app.report.figures import Bar, Bars, Curve, Figure
-from coterie.app.steps.base import Kind, Preview, Result, Step
+from coterie.app.steps.base import Kind, Preview, Result, Seat, Step
 from coterie.disclosure import Disclosure
 from coterie.learn.boost import disclosure
 from coterie.learn.boost.settings import BoostSettings
@@ -20,9 +20,7 @@ class Boost(BoostSettings, Step):
 
     table: str
 
-    def check(self, inputs: Mapping[str, Preview], parties: int) -> tuple[Preview, Disclosure]:
-        if parties != 2:
-            raise coterie.CoterieError(f"boost needs two parties, and this job has {parties}.")
+    def check(self, inputs: Mapping[str, Preview], seat: Seat) -> tuple[Preview, Disclosure]:
         source = inputs["table"]
         assert source.table is not None
         coterie.Boost(**self.options()).check(source.table)

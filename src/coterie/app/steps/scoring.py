@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 
 import coterie
 from coterie.app.report.figures import Curve
-from coterie.app.steps.base import Kind, Preview, Result, Step
+from coterie.app.steps.base import Kind, Preview, Result, Seat, Step
 from coterie.data.output import write_csv
 from coterie.data.schema import find_column
 from coterie.disclosure import Disclosure
@@ -34,7 +34,7 @@ class Predict(Step):
     model: str
     table: str
 
-    def check(self, inputs: Mapping[str, Preview], parties: int) -> tuple[Preview, Disclosure]:
+    def check(self, inputs: Mapping[str, Preview], seat: Seat) -> tuple[Preview, Disclosure]:
         model, table = inputs["model"], inputs["table"].table
         assert table is not None
         for column in model.columns:
@@ -68,7 +68,7 @@ class Evaluate(Step):
 
     scores: str
 
-    def check(self, inputs: Mapping[str, Preview], parties: int) -> tuple[Preview, Disclosure]:
+    def check(self, inputs: Mapping[str, Preview], seat: Seat) -> tuple[Preview, Disclosure]:
         source = inputs["scores"]
         assert source.table is not None
         if source.label_holder and source.table.schema.label is None:

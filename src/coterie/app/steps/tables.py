@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import coterie
-from coterie.app.steps.base import Kind, Preview, Result, Step
+from coterie.app.steps.base import Kind, Preview, Result, Seat, Step
 from coterie.disclosure import Disclosure
 from coterie.learn import join, split
 from coterie.store.manifest import Manifest, write_manifest
@@ -20,11 +20,11 @@ class Psi(Step):
 
     table: str
 
-    def check(self, inputs: Mapping[str, Preview], parties: int) -> tuple[Preview, Disclosure]:
+    def check(self, inputs: Mapping[str, Preview], seat: Seat) -> tuple[Preview, Disclosure]:
         source = inputs["table"]
         assert source.table is not None
         source.table.require_unique_ids()
-        return source, join.disclosure(source.label_holder, parties)
+        return source, join.disclosure(source.label_holder, len(seat.parties))
 
     def run(self, inputs: Mapping[str, Any], folder: Path) -> Result:
         joined = coterie.psi(inputs["table"])
@@ -48,7 +48,7 @@ class Split(split.SplitSettings, Step):
 
     table: str
 
-    def check(self, inputs: Mapping[str, Preview], parties: int) -> tuple[Preview, Disclosure]:
+    def check(self, inputs: Mapping[str, Preview], seat: Seat) -> tuple[Preview, Disclosure]:
         return inputs["table"], split.disclosure()
 
     def run(self, inputs: Mapping[str, Any], folder: Path) -> Result:
