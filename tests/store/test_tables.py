@@ -1,3 +1,7 @@
+import pickle
+import shutil
+
+import numpy as np
 import polars as pl
 import pytest
 
@@ -26,3 +30,22 @@ def test_a_changed_file_is_noticed(tmp_path):
     (folder / "table.parquet").write_bytes(b"PAR1")
     with pytest.raises(CoterieError, match="damaged"):
         load_table(folder)
+
+
+def test_the_parquet_file_alone_keeps_rules_and_text_columns(tmp_path):
+    rules = ({"op": "bin", "edges": {"code": [0.1, float("inf")]}},)
+    raw = Table(FRAME, id="id", label="y", text="code")
+    table = pickle.loads(pickle.dumps(raw.with_frame(raw.frame, rules=rules))).take(np.array([0]))
+    save_table(table.with_frame(table.frame), tmp_path / "binned")
+    copy = shutil.copy(tmp_path / "binned" / "table.parquet", tmp_path)
+    assert raw.rules == ()
+    for loaded in load_table(tmp_path / "binned"), Table.read(copy, id="id", label="y"):
+        assert loaded.rules == rules
+        assert loaded.frame.rows() == [("007", "01", "no")]
+
+
+@pytest.mark.parametrize("stamp", ['{"version": 2}', "{"])
+def test_metadata_that_cannot_be_understood_is_not_ignored(tmp_path, stamp):
+    FRAME.write_parquet(tmp_path / "table.parquet", metadata={"coterie": stamp})
+    with pytest.raises(CoterieError, match="newer Coterie"):
+        Table.read(tmp_path / "table.parquet", id="id")

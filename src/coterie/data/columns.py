@@ -147,11 +147,15 @@ def as_label(name: str, column: Column, notation: Notation) -> pl.Series:
     return whole if whole.cast(pl.Float64).equals(values) else values
 
 
-def as_numbers(name: str, texts: pl.Series, notation: Notation) -> pl.Series:
-    """A text column that has to be numbers."""
-    column = Coded.of(texts)
-    numbers = _parse(name, column, column.words, notation)
-    strays = numbers.is_null() & ~spelling.is_missing(column.words)
+def as_numbers(name: str, column: Column, notation: Notation) -> pl.Series:
+    """A column that has to be numbers."""
+    if isinstance(column, pl.Series):
+        if column.dtype.is_numeric():
+            return column.cast(pl.Float64).fill_nan(None)
+        column = Coded.of(as_texts(name, column))
+    words = as_texts(name, column.words)
+    numbers = _parse(name, column, words, notation)
+    strays = numbers.is_null() & ~spelling.is_missing(words)
     if strays.any():
         raise _stray(name, column, strays, notation, "or leave the cell blank")
     return column.by_row(numbers)

@@ -1,4 +1,4 @@
-"""A table's label as classes or as values to regress on."""
+"""A table's label as classes or as values to regress on, and the weights and offsets with it."""
 
 from collections.abc import Sequence
 
@@ -74,6 +74,44 @@ def require_labels(table: Table) -> None:
             f"Label {label.name!r} is missing in {label.null_count():,} of {len(label):,} rows, "
             f"first at {table.place(label.is_null().arg_true()[0])}. Fill in or remove those rows."
         )
+
+
+def weights(table: Table) -> NDArray[np.float64] | None:
+    """Each row's weight; None if the table names no `weight`."""
+    found = _amounts(table, "weight")
+    if found is not None and not found.any():
+        raise CoterieError(
+            f"The weight {table.schema.weight!r} is 0 in every row. Name another column, or none."
+        )
+    return found
+
+
+def offsets(table: Table) -> NDArray[np.float64] | None:
+    """The offset plus the log of the exposure (-inf where that is 0); None if neither is named."""
+    offset, exposure = _amounts(table, "offset"), _amounts(table, "exposure")
+    if exposure is None:
+        return offset
+    with np.errstate(divide="ignore"):
+        logged: NDArray[np.float64] = np.log(exposure)
+    return logged if offset is None else offset + logged
+
+
+def _amounts(table: Table, role: str) -> NDArray[np.float64] | None:
+    if (name := getattr(table.schema, role)) is None:
+        return None
+    numbers = table.numbers(name)
+    faults = {
+        "missing": np.isnan(numbers),
+        f"infinite or beyond {MAX_VALUE:g}": np.abs(numbers) > MAX_VALUE,
+        "negative": (numbers < 0) & (role != "offset"),
+    }
+    for fault, found in faults.items():
+        if len(rows := np.flatnonzero(found)):
+            raise CoterieError(
+                f"The {role} {name!r} is {fault} in {len(rows):,} of {len(table):,} rows, first at "
+                f"{table.place(rows[0])}. Correct or remove those rows."
+            )
+    return numbers.copy()
 
 
 def _label(table: Table) -> pl.Series:

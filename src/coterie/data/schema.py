@@ -17,11 +17,15 @@ DateOrder = Literal["dmy", "mdy"]
 
 MAX_COLUMNS = 20_000
 MAX_ROWS = 200_000_000
+AMOUNTS = ("weight", "offset", "exposure")  # numbers that go with the label, and are no features
 
 
 class TableSettings(Settings):
     id: str | list[str] = Field(min_length=1)
     label: str | None = None
+    weight: str | None = None
+    offset: str | None = None
+    exposure: str | None = None
     columns: list[str] | None = None
     drop: list[str] = Field(default_factory=list)
     rows: int | None = Field(default=None, gt=0)
@@ -58,11 +62,15 @@ class Schema(BaseModel):
     features: dict[str, Kind]
     label: str | None = None
     positive: str | None = None
+    weight: str | None = None
+    offset: str | None = None
+    exposure: str | None = None
 
     @property
     def names(self) -> list[str]:
         """Every column, in the order of a table's frame."""
-        return [*self.ids, *self.features, *([] if self.label is None else [self.label])]
+        amounts = (getattr(self, role) for role in AMOUNTS)
+        return _named(*self.ids, *self.features, *amounts, self.label)
 
 
 @dataclass(frozen=True)
@@ -72,11 +80,16 @@ class Roles:
     ids: list[str]
     features: list[str]
     label: str | None
+    amounts: dict[str, str]  # by role
     text: set[str]
 
     @property
     def names(self) -> list[str]:
-        return [*self.ids, *self.features, *([] if self.label is None else [self.label])]
+        return _named(*self.ids, *self.features, *self.amounts.values(), self.label)
+
+
+def _named(*names: str | None) -> list[str]:
+    return [name for name in dict.fromkeys(names) if name is not None]
 
 
 def assign_roles(header: Sequence[str], settings: TableSettings) -> Roles:
@@ -92,10 +105,19 @@ def assign_roles(header: Sequence[str], settings: TableSettings) -> Roles:
         raise CoterieError(f"Column {label!r} is both the id and the label; change one of them.")
     if label is None and settings.positive is not None:
         raise CoterieError("`positive` is set but there is no `label`; name the label column.")
+    amounts = {
+        role: find_column(name, names, role)
+        for role in AMOUNTS
+        if (name := getattr(settings, role)) is not None
+    }
+    for role, name in amounts.items():
+        if name in (*ids, label):
+            other = "label" if name == label else "id"
+            raise CoterieError(f"Column {name!r} is both the {other} and the {role}; change one.")
     kept = set(names if settings.columns is None else find("columns", settings.columns))
-    kept -= {*ids, label, *find("drop", settings.drop)}
+    kept -= {*ids, label, *amounts.values(), *find("drop", settings.drop)}
     features = [name for name in names if name in kept]
-    roles = Roles(ids, features, label, set(find("text", settings.text)))
+    roles = Roles(ids, features, label, amounts, set(find("text", settings.text)))
 
     counts = Counter(names)
     for name in roles.names:

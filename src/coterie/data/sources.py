@@ -1,7 +1,7 @@
 """Fetch the wanted columns, still uninterpreted, from a data frame or a file."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import polars as pl
 from coterie.data.columns import Column, Notation
 from coterie.data.schema import Roles, TableSettings, assign_roles, check_size
 from coterie.data.spelling import spell
+from coterie.data.stamp import Stamp
 from coterie.errors import CoterieError
 
 
@@ -18,6 +19,7 @@ class Source:
     roles: Roles
     columns: dict[str, Column]
     notation: Notation
+    rules: tuple[dict[str, Any], ...] = ()
 
 
 def from_memory(data: Any, settings: TableSettings) -> Source:
@@ -40,11 +42,14 @@ def from_memory(data: Any, settings: TableSettings) -> Source:
 def from_parquet(path: Path, settings: TableSettings) -> Source:
     try:
         with path.open("rb") as file:  # Polars would take a name for a pattern or a URL
+            stamp = Stamp.read(file)
             scan = pl.scan_parquet(file, n_rows=settings.rows)
             check_size(rows=scan.select(pl.len()).collect().item())
-            return _from_polars(scan, settings)
+            source = _from_polars(scan, settings)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise CoterieError(f"This Parquet file is damaged ({error}). Export it again.") from None
+    roles = replace(source.roles, text=source.roles.text | {*stamp.text})
+    return replace(source, roles=roles, rules=stamp.rules)
 
 
 def _from_polars(frame: pl.LazyFrame, settings: TableSettings) -> Source:
@@ -59,7 +64,8 @@ def _from_polars(frame: pl.LazyFrame, settings: TableSettings) -> Source:
 
 def _from_pandas(frame: Any, settings: TableSettings) -> Source:
     levels = [name for name in frame.index.names if name and name not in frame.columns]
-    if keys := [name for name in levels if name in (*settings.ids, settings.label)]:
+    named = (*settings.ids, settings.label, settings.weight, settings.offset, settings.exposure)
+    if keys := [name for name in levels if name in named]:
         frame = frame.reset_index(keys)
     header = [str(name).strip() for name in frame.columns]
     check_size(columns=len(header))

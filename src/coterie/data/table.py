@@ -1,6 +1,6 @@
 """One party's rows: ids, features and perhaps a label."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -24,11 +24,13 @@ class Table:
     In `frame`, ids are String, number features Float64 and text features String; null is missing.
     `spellings` keeps the text of number columns that reads differently from the numbers ("01",
     "NA"), in case a model that was trained on another file knows the column as a category.
+    `rules` are the fitted rules applied since the raw data, as JSON that this layer only carries.
     """
 
     frame: pl.DataFrame
     schema: Schema
     spellings: dict[str, pl.Series]
+    rules: tuple[dict[str, Any], ...]
 
     def __init__(self, data: Any, *, id: str | list[str], **settings: Any) -> None:
         parsed = _parse({"id": id, **settings})
@@ -50,11 +52,16 @@ class Table:
 
     @classmethod
     def from_parts(
-        cls, frame: pl.DataFrame, schema: Schema, spellings: Mapping[str, pl.Series] | None = None
+        cls,
+        frame: pl.DataFrame,
+        schema: Schema,
+        spellings: Mapping[str, pl.Series] | None = None,
+        rules: Iterable[dict[str, Any]] = (),
     ) -> Self:
         """Wrap a frame that is already in a table's form."""
         table = cls.__new__(cls)
         table.frame, table.schema, table.spellings = frame, schema, dict(spellings or {})
+        table.rules = tuple(rules)
         return table
 
     def _interpret(self, source: sources.Source, settings: TableSettings) -> None:
@@ -64,12 +71,14 @@ class Table:
         if not rows:
             raise CoterieError("The table has no rows. Check the export or query that made it.")
         done: dict[str, pl.Series] = {}
-        self.spellings = {}
+        self.spellings, self.rules = {}, source.rules
         for name in roles.names:
             column = source.columns.pop(name)  # frees each raw column as soon as it is converted
             if name in roles.ids:
                 assert isinstance(column, pl.Series)
                 done[name] = columns.as_ids(name, column, notation)
+            elif name in roles.amounts.values():
+                done[name] = columns.as_numbers(name, column, notation)
             elif name in roles.text:
                 done[name] = columns.as_texts(name, column)
             elif name == roles.label:
@@ -84,6 +93,7 @@ class Table:
             features={name: _kind(done[name]) for name in roles.features},
             label=roles.label,
             positive=None if settings.positive is None else str(settings.positive),
+            **roles.amounts,
         )
 
     def __len__(self) -> int:
@@ -100,10 +110,15 @@ class Table:
     def take(self, row_indices: NDArray[np.integer[Any]]) -> Self:
         rows = pl.Series(row_indices, dtype=pl.get_index_type())
         spellings = {name: words.gather(rows) for name, words in self.spellings.items()}
-        return self.from_parts(self.frame[rows], self.schema, spellings)
+        return self.from_parts(self.frame[rows], self.schema, spellings, self.rules)
 
-    def with_frame(self, frame: pl.DataFrame, features: Mapping[str, Kind] | None = None) -> Self:
-        """Other values in the same roles; pass `features` if those have changed."""
+    def with_frame(
+        self,
+        frame: pl.DataFrame,
+        features: Mapping[str, Kind] | None = None,
+        rules: Iterable[dict[str, Any]] | None = None,
+    ) -> Self:
+        """Other values in the same roles; pass all `features` or `rules` if those have changed."""
         schema = self.schema
         if features is not None:
             schema = schema.model_copy(update={"features": dict(features)})
@@ -113,7 +128,7 @@ class Table:
             for name, words in self.spellings.items()
             if name in schema.features and frame[name].equals(self.frame[name])
         }
-        return self.from_parts(frame, schema, spellings)
+        return self.from_parts(frame, schema, spellings, self.rules if rules is None else rules)
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A column as numbers, NaN where missing, whatever it was taken for. May be read-only."""

@@ -7,6 +7,7 @@ import polars as pl
 from pydantic import Field
 
 from coterie.data.output import replacing_folder
+from coterie.data.stamp import Stamp
 from coterie.data.table import Schema, Table
 from coterie.errors import CoterieError
 from coterie.store.manifest import Manifest, read_manifest, write_manifest
@@ -24,37 +25,42 @@ class TableManifest(Manifest):
 
 def save_table(table: Table, folder: str | Path) -> None:
     manifest = TableManifest(schema=table.schema, rows=len(table), spellings=list(table.spellings))
+    text = [name for name, kind in table.schema.features.items() if kind == "text"]
     with replacing_folder(folder) as new:
-        _write(table.frame, new / _TABLE)
+        _write(table.frame, new / _TABLE, Stamp(rules=table.rules, text=text))
         if table.spellings:
-            _write(pl.DataFrame(table.spellings), new / _SPELLINGS)
+            _write(pl.DataFrame(table.spellings), new / _SPELLINGS, Stamp())
         write_manifest(new, manifest)
 
 
 def load_table(folder: str | Path) -> Table:
     manifest = read_manifest(folder, TableManifest)
-    frame = _read(Path(folder) / _TABLE, manifest.table_schema.names, manifest.rows)
+    frame, stamp = _read(Path(folder) / _TABLE, manifest.table_schema.names, manifest.rows)
     spellings = {}
     if manifest.spellings:
-        spellings = _read(Path(folder) / _SPELLINGS, manifest.spellings, manifest.rows).to_dict()
-    return Table.from_parts(frame, manifest.table_schema, spellings)
+        words, _ = _read(Path(folder) / _SPELLINGS, manifest.spellings, manifest.rows)
+        spellings = words.to_dict()
+    return Table.from_parts(frame, manifest.table_schema, spellings, stamp.rules)
 
 
-def _write(frame: pl.DataFrame, path: Path) -> None:
+def _write(frame: pl.DataFrame, path: Path, stamp: Stamp) -> None:
     with path.open("wb") as file:
         try:
-            frame.write_parquet(file, compression="lz4", statistics=False)
+            frame.write_parquet(
+                file, compression="lz4", statistics=False, metadata=stamp.to_metadata()
+            )
         except pl.exceptions.PolarsError as error:  # how Polars reports a full disk
             raise OSError(str(error)) from error
 
 
-def _read(path: Path, names: list[str], rows: int) -> pl.DataFrame:
+def _read(path: Path, names: list[str], rows: int) -> tuple[pl.DataFrame, Stamp]:
     fix = "Restore it, or run the step that wrote it again."
     try:
         with path.open("rb") as file:
+            stamp = Stamp.read(file)
             frame = pl.read_parquet(file)
     except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise CoterieError(f"{path} is missing or damaged ({error}). {fix}") from None
     if frame.columns != names or frame.height != rows:
         raise CoterieError(f"{path} does not match its manifest. {fix}")
-    return frame
+    return frame, stamp
