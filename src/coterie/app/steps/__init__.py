@@ -2,7 +2,8 @@
 
 from coterie.app.steps.base import Step
 from coterie.app.steps.boost import Boost
-from coterie.app.steps.scoring import Evaluate, Predict
+from coterie.app.steps.evaluate import Evaluate
+from coterie.app.steps.scoring import Predict
 from coterie.app.steps.tables import Psi, Split
 
 OPS: dict[str, type[Step]] = {step.op: step for step in (Psi, Split, Boost, Predict, Evaluate)}
