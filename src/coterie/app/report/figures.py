@@ -1,13 +1,13 @@
 """What a step can show in the report. Each kind is drawn by its macro in figures.html."""
 
-import io
-import re
-import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar, Self
 
-ACCENT, MUTED, RULE = "#0f6b6b", "#5c6670", "#e2e5e8"  # as in style.css
+import polars as pl
+
+Cell = str | float | None
+Line = tuple[Sequence[float], Sequence[float]]  # x and y
 
 
 @dataclass(frozen=True)
@@ -16,57 +16,42 @@ class Figure:
     title: str
     caption: str
 
+    @property
+    def wide(self) -> bool:
+        """Whether it takes the page's whole width, rather than half."""
+        return False
+
+
+@dataclass(frozen=True)
+class Curves(Figure):
+    """Named lines on one pair of axes. A legend appears if there are several."""
+
+    macro = "curves"
+    series: Mapping[str, Line]
+    x_label: str
+    y_label: str
+    _: KW_ONLY
+    diagonal: bool = False  # draw y = x, to compare the lines with
+    rates: bool = False  # both axes run from 0 to 1
+    filled: bool = False  # shade the area under each line
+    x_mark: float | None = None  # draw an upright line here, such as at the best tree
+
 
 @dataclass(frozen=True)
 class Curve(Figure):
+    """One line."""
+
     macro = "curve"
     x: Sequence[float]
     y: Sequence[float]
     x_label: str
     y_label: str
-    diagonal: bool = False  # both axes are rates, to be compared with y = x
+    diagonal: bool = False
 
-    def svg(self) -> str:
-        import matplotlib as mpl  # slow to import, and many reports have no curve
-        from matplotlib.figure import Figure as Canvas
-        from matplotlib.ticker import MaxNLocator
-
-        with mpl.rc_context(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text
-            mpl.rcdefaults()  # a user's own style could call for LaTeX or a dark ground
-            mpl.rcParams.update(_STYLE)
-            canvas = Canvas(figsize=(4.6, 3.4), layout="constrained")
-            axes = canvas.subplots()
-            dots = "o" if len(self.x) <= 12 and not self.diagonal else ""
-            axes.plot(self.x, self.y, color=ACCENT, lw=2, marker=dots, clip_on=False, zorder=3)
-            axes.set(xlabel=self.x_label, ylabel=self.y_label)
-            if self.diagonal:
-                axes.plot([0, 1], [0, 1], color=MUTED, linewidth=1, linestyle="--")
-                axes.fill_between(self.x, self.y, color=ACCENT, alpha=0.07, linewidth=0)
-                axes.set(xlim=(0, 1), ylim=(0, 1))
-            elif all(isinstance(x, int) for x in self.x):
-                axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
-            canvas.savefig(text := io.StringIO(), format="svg", transparent=True)
-        # Inline SVG needs neither the XML prologue, nor namespaces, nor metadata.
-        svg = text.getvalue()[text.getvalue().index("<svg") :]
-        return re.sub(r' xmlns(:\w+)?="[^"]*"|<metadata>.*?</metadata>', "", svg, flags=re.DOTALL)
-
-
-_STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none",  # text stays text, so the browser picks fonts for any script
-    "text.parse_math": False,
-    "font.size": 9,
-    "axes.grid": True,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": RULE,
-    "axes.labelcolor": MUTED,
-    "grid.color": RULE,
-    "xtick.color": RULE,
-    "ytick.color": RULE,
-    "xtick.labelcolor": MUTED,
-    "ytick.labelcolor": MUTED,
-}
+    def as_curves(self) -> Curves:
+        line = {self.y_label: (self.x, self.y)}
+        labels = self.x_label, self.y_label
+        return Curves("", "", line, *labels, diagonal=self.diagonal, rates=self.diagonal)
 
 
 @dataclass(frozen=True)
@@ -83,3 +68,31 @@ class Bars(Figure):
     macro = "bars"
     bars: Sequence[Bar]
     as_shares: bool = False  # print each value as a share of the total
+
+
+@dataclass(frozen=True)
+class Grid(Figure):
+    """A table of text and numbers. A long one is folded, and a very long or wide one is cut."""
+
+    macro = "grid"
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    _: KW_ONLY
+    shares: Collection[str] = ()  # the headings of columns to print as percentages
+    shaded: bool = False  # tint each number by its share of its row
+
+    @classmethod
+    def of(
+        cls, title: str, caption: str, frame: pl.DataFrame, shares: Collection[str] = ()
+    ) -> Self:
+        """A frame whose column names are ours, not the user's: underscores become spaces."""
+        header = [name.replace("_", " ") for name in frame.columns]
+        spaced = [name.replace("_", " ") for name in shares]
+        return cls(title, caption, header, frame.rows(), shares=spaced)
+
+    @property
+    def wide(self) -> bool:
+        return len(self.header) > 4
+
+    def text_columns(self) -> set[int]:
+        return {at for row in self.rows for at, cell in enumerate(row) if isinstance(cell, str)}

@@ -1,6 +1,11 @@
 """Numbers and headings as people read them, the same in the terminal and in the report."""
 
+import math
+from numbers import Integral
+
 from coterie.disclosure import Disclosure
+
+LONGEST_CELL = 120
 
 
 def size(count: int) -> str:
@@ -18,7 +23,21 @@ def duration(seconds: float) -> str:
 
 
 def number(value: float) -> str:
-    return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:#.4g}"
+    if math.isinf(value):
+        return "∞" if value > 0 else "-∞"
+    if isinstance(value, Integral) or 1000 <= abs(value) < 1e15:
+        return f"{value:,.0f}"
+    return f"{value:#.4g}" if value else "0"
+
+
+def cell(value: str | float | None, as_share: bool = False) -> str:
+    if isinstance(value, str):
+        return value if len(value) <= LONGEST_CELL else value[: LONGEST_CELL - 1] + "…"
+    if value is None or math.isnan(value):
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:.1%}" if as_share else number(value)
 
 
 def statements(disclosure: Disclosure) -> dict[str, tuple[str, ...]]:

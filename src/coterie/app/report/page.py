@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from coterie.app.plan import CONNECTING, Plan
 from coterie.app.record import RunRecord
-from coterie.app.report import formats
+from coterie.app.report import formats, plots
 from coterie.app.report.figures import Figure
 from coterie.disclosure import CAVEAT
 
@@ -23,6 +23,9 @@ _templates.filters.update(
     size=formats.size,
     duration=formats.duration,
     number=formats.number,
+    cell=formats.cell,
+    svg=plots.svg,
+    legend=plots.legend,
     statements=formats.statements,
 )
 
