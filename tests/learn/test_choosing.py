@@ -5,6 +5,7 @@ from parties import run_pair
 
 from coterie.learn.boost import choosing
 from coterie.mpc.gates import Gates, from_bits
+from coterie.mpc.pair import PairSupply
 
 
 def fields(rng, widths, shape):
@@ -32,10 +33,10 @@ def test_the_circuit_equals_its_twin(rows, shape):
     theirs = sums.view(np.uint64) - ours
     guest, host = run_pair(
         lambda c: choosing.best_on_shares(
-            Gates(c, True), widths, ours, permitted & False, limit, bar
+            Gates(PairSupply(c, True)), widths, ours, permitted & False, limit, bar
         ),
         lambda c: choosing.best_on_shares(
-            Gates(c, False), widths, theirs, permitted, nothing, nothing
+            Gates(PairSupply(c, False)), widths, theirs, permitted, nothing, nothing
         ),
     )
     plain = choosing.best_in_plain(widths, sums, permitted, limit, bar)

@@ -5,6 +5,7 @@ from parties import run_pair
 
 from coterie.mpc import circuits
 from coterie.mpc.gates import Gates, from_bits, to_bits
+from coterie.mpc.pair import PairSupply
 
 
 def on_shares(circuit, *numbers, width):
@@ -13,8 +14,8 @@ def on_shares(circuit, *numbers, width):
     bits = [to_bits(x, width) for x in numbers]
     masks = [rng.random(x.shape) < 0.5 for x in bits]
     ours, theirs = run_pair(
-        lambda c: circuit(Gates(c, True), *masks),
-        lambda c: circuit(Gates(c, False), *map(np.bitwise_xor, bits, masks)),
+        lambda c: circuit(Gates(PairSupply(c, True)), *masks),
+        lambda c: circuit(Gates(PairSupply(c, False)), *map(np.bitwise_xor, bits, masks)),
     )
     return ours ^ theirs
 
@@ -68,7 +69,7 @@ def test_argmax_breaks_ties_by_index(shape):
 def test_an_opening_reaches_one_side():
     ours, theirs = np.random.default_rng(0).random((2, 5, 3)) < 0.5
     opened, _ = run_pair(
-        lambda c: Gates(c, True).open_to_us("test", ours),
-        lambda c: Gates(c, False).open_to_peer("test", theirs),
+        lambda c: Gates(PairSupply(c, True)).open_to_us("test", ours),
+        lambda c: Gates(PairSupply(c, False)).open_to("left", "test", theirs),
     )
     assert_array_equal(opened, ours ^ theirs)

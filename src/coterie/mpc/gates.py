@@ -10,18 +10,13 @@ in a word, or bool. A number is a stack of wires along axis 0, lowest bit first.
 import numpy as np
 
 from coterie.arrays import Array, Words, ceil_div
-from coterie.mpc.triples import Triples
-from coterie.net.channel import Channel
+from coterie.mpc.supply import Supply
 
 
 class Gates:
-    def __init__(self, channel: Channel, first: bool) -> None:
-        """Exactly one side is `first`: it holds the public constants."""
-        self.first = first
-        self._channel, self._triples = channel, Triples(channel, first)
-
-    def public(self, wires: Array) -> Array:
-        return wires if self.first else np.zeros_like(wires)
+    def __init__(self, supply: Supply) -> None:
+        self._supply, self._group = supply, supply.group
+        self.first, self.public = supply.group.first, supply.group.public
 
     def invert(self, wires: Array) -> Array:
         return ~wires if self.first else wires
@@ -38,19 +33,19 @@ class Gates:
         return chosen
 
     def open_to_us(self, what: str, bits: Array) -> Array:
-        """Learn bool wires. The peer calls `open_to_peer`, and learns nothing."""
-        theirs = self._channel.recv(what, np.uint8, ceil_div(bits.size, 8))
-        opened: Array = bits ^ np.unpackbits(theirs, count=bits.size).view(bool).reshape(bits.shape)
-        return opened
+        """Learn bool wires. The others call `open_to`, and learn nothing."""
+        packed = np.packbits(bits)
+        for channel in self._group.channels.values():
+            packed ^= channel.recv(what, np.uint8, len(packed))
+        return np.unpackbits(packed, count=bits.size).view(np.bool_).reshape(bits.shape)
 
-    def open_to_peer(self, what: str, bits: Array) -> None:
-        self._channel.send(what, np.packbits(bits))
+    def open_to(self, party: str, what: str, bits: Array) -> None:
+        self._group.channels[party].send(what, np.packbits(bits))
 
     def _and(self, both: Words) -> Words:
-        factors, product = self._triples.take(len(both) - 1, both.shape[1])
+        factors, product = self._supply.and_triples(len(both) - 1, both.shape[1])
         both ^= factors
-        masked = self._channel.exchange("and", both)
-        masked ^= both
+        masked = self._group.combine("and", both, np.bitwise_xor)
         # With x = a ^ d and y = b ^ e:  x & y = (a & b) ^ (d & b) ^ (e & a) ^ (d & e).
         d, e, a, b = masked[0], masked[1:], factors[0], factors[1:]
         b &= d

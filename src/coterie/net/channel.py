@@ -53,15 +53,22 @@ class Channel:
         """Send `array` and receive its like, frame for frame, so neither side's queue fills."""
         return self._collect(tag, array.dtype, array.shape, _frames(tag, array))
 
+    def send_count(self, tag: str, count: int) -> None:
+        self.send(tag, np.array([count], np.uint64))
+
+    def recv_count(self, tag: str, most: int) -> int:
+        count = int(self.recv(tag, np.uint64, 1)[0])
+        if count > most:
+            raise self.refusal(tag)
+        return count
+
     def send_json(self, tag: str, value: T, kind: type[T]) -> None:
         text = np.frombuffer(_adapter(kind).dump_json(value), np.uint8)
-        self.send(tag, np.array([len(text)], np.uint64))
+        self.send_count(tag, len(text))
         self.send(tag, text)
 
     def recv_json(self, tag: str, kind: type[T]) -> T:
-        size = int(self.recv(tag, np.uint64, 1)[0])
-        if size > MAX_JSON:
-            raise self.refusal(tag)
+        size = self.recv_count(tag, MAX_JSON)
         try:
             value: T = _adapter(kind).validate_json(self.recv(tag, np.uint8, size).tobytes())
         except ValidationError:

@@ -23,6 +23,7 @@ from coterie.crypto.indicators import Indicators
 from coterie.learn.boost.centring import Challenge
 from coterie.learn.boost.choosing import Widths, best_on_shares
 from coterie.mpc.gates import Gates, from_bits
+from coterie.mpc.pair import PairSupply
 from coterie.net.channel import Channel
 
 _LANES = 1 << 16  # candidates in the circuit at once
@@ -33,15 +34,15 @@ class SealedPartner:
 
     def __init__(self, channel: Channel, rows: int) -> None:
         self._channel, self._widths = channel, Widths.for_rows(rows)
-        self.candidates = _recv_count(channel, "candidates", product.MAX_COLUMNS)
+        self.candidates = channel.recv_count("candidates", product.MAX_COLUMNS)
         if self.candidates:
-            self._gates = Gates(channel, first=True)
+            self._gates = Gates(PairSupply(channel, first=True))
             self._lookup = lookup.Asker(channel)
             self._product = product.Guest(channel, rows, self.candidates, self._widths.total)
 
     def contest(self, challenge: Challenge) -> Ints:
         count = len(challenge.limit)
-        _send_count(self._channel, "nodes", count)
+        self._channel.send_count("nodes", count)
         sums = self._product.shares(count, challenge.vectors)
         sums += challenge.constant.view(np.uint64)[:, None]
         score, self._entry = _best(
@@ -52,11 +53,11 @@ class SealedPartner:
 
     def route(self, won: Flags, slot: Ints) -> Flags:
         self._channel.send("nodes won", won.view(np.uint8))
-        self._gates.open_to_peer("winning candidates", self._entry[:, won])
+        self._gates.open_to(self._channel.peer, "winning candidates", self._entry[:, won])
         return self._lookup.open_bits(slot, int(won.sum()))
 
     def end_tree(self) -> None:
-        _send_count(self._channel, "nodes", 0)
+        self._channel.send_count("nodes", 0)
 
 
 @dataclass(frozen=True)
@@ -70,16 +71,16 @@ class SealedHost:
 
     def __init__(self, channel: Channel, matrix: Indicators) -> None:
         self._channel, self._matrix, self._widths = channel, matrix, Widths.for_rows(matrix.rows)
-        _send_count(channel, "candidates", len(matrix))
+        channel.send_count("candidates", len(matrix))
         if len(matrix):
-            self._gates = Gates(channel, first=False)
+            self._gates = Gates(PairSupply(channel, first=False))
             self._lookup = lookup.Owner(channel)
             self._product = product.Host(channel, matrix, self._widths.total)
 
     def help_grow(self, max_depth: int) -> list[Win]:
         wins: list[Win] = []
         depth, most = 0, min(len(self._matrix), 1)
-        while count := _recv_count(self._channel, "nodes", most):
+        while count := self._channel.recv_count("nodes", most):
             wins += [Win(depth, candidate) for candidate in self._level(count)]
             depth += 1
             most = min(2 * count, self._matrix.rows) if depth < max_depth else 0
@@ -90,7 +91,7 @@ class SealedHost:
         score, entry = _best(
             self._gates, self._widths, self._product.shares(count), unknown, unknown
         )
-        self._gates.open_to_peer("best score", score)
+        self._gates.open_to(self._channel.peer, "best score", score)
 
         won = self._channel.recv("nodes won", np.uint8, count) != 0
         winners = from_bits(self._gates.open_to_us("winning candidates", entry[:, won])) - 1
@@ -109,14 +110,3 @@ def _best(gates: Gates, widths: Widths, sums: Array, limit: Ints, bar: Ints) -> 
         for part in parts
     ]
     return np.hstack([score for score, _ in found]), np.hstack([entry for _, entry in found])
-
-
-def _send_count(channel: Channel, tag: str, count: int) -> None:
-    channel.send(tag, np.array([count], np.uint32))
-
-
-def _recv_count(channel: Channel, tag: str, most: int) -> int:
-    count = int(channel.recv(tag, np.uint32, 1)[0])
-    if count > most:
-        raise channel.refusal(tag)
-    return count
