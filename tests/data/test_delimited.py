@@ -154,7 +154,7 @@ def test_a_path_is_one_local_file(tmp_path):
     ],
 )
 def test_public_data_sets(name, id, label, rows, texts, last_class):
-    table = Table.read(SHARED / f"{name}.csv.gz", id=id, label=label)
+    table = Table.read(SHARED / f"{name}.csv.gz", id=id, label=label, duplicates="keep")
     classes = labels.classes(table)
     assert len(table) == rows
     assert list(table.schema.features.values()).count("text") == texts

@@ -44,3 +44,30 @@ def test_unusable_labels(column):
         labels.require_labels(column(["1", "", "?"], label="x"))
     with pytest.raises(CoterieError, match="no label"):
         labels.classes(column(["1"]))
+
+
+def test_weights_offsets_and_exposures_are_not_features(read):
+    content = "id;x;years;base\na;1;0,5;-1\nb;2;0;2\n"
+    table = read(content, weight="Years", exposure="years", offset="base")
+    assert table.schema.features == {"x": "number"}
+    assert labels.weights(table).tolist() == [0.5, 0]
+    assert labels.offsets(table).tolist() == [np.log(0.5) - 1, -np.inf]
+    assert labels.offsets(read(content, offset="base")).tolist() == [-1, 2]
+    assert labels.weights(read(content)) is labels.offsets(read(content)) is None
+
+
+@pytest.mark.parametrize(
+    ("role", "cell", "message"),
+    [
+        ("weight", "", r"weight 'x' is missing in 1 of 2 rows, first at row 2 \(id '1'\)"),
+        ("weight", "-1", "negative .* row 2"),
+        ("weight", "0", "0 in every row"),
+        ("weight", "heavy", r"'heavy' at row 2 \(line 3\)"),
+        ("offset", "-inf", "infinite .* row 2"),
+        ("exposure", "-1", "exposure 'x' is negative .* row 2"),
+    ],
+)
+def test_unusable_weights_and_offsets(column, role, cell, message):
+    use = labels.weights if role == "weight" else labels.offsets
+    with pytest.raises(CoterieError, match=message):
+        use(column(["0", cell], **{role: "x"}))

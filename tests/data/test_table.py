@@ -32,7 +32,7 @@ def test_every_source_gives_the_same_table(tmp_path):
     frame, settings = pl.DataFrame(DATA), {"id": "id", "label": "y"}
     expected = Table(frame, **settings)
     assert expected.frame.row(0) == (
-        ("123456789012345678", 3, None, "東京", 1, 19782, 1.25, None, "true")
+        ("123456789012345678", 3, None, "東京", 1, 45351, 25570.25, None, "true")
     )
     frame.write_csv(tmp_path / "polars.csv")
     frame.write_parquet(tmp_path / "polars.parquet")
@@ -69,6 +69,11 @@ def test_settings_choose_columns_and_rows():
         ({"id": []}, "at least 1"),
         ({"encoding": "rot13"}, "expected an encoding"),
         ({"positive": 1}, "no `label`"),
+        ({"label": "y", "weight": "y"}, "both the label and the weight"),
+        ({"duplicates": "frist"}, "Did you mean 'first'"),
+        ({"combine": {"count": "sum"}}, 'needs duplicates = "first" or "last"'),
+        ({"duplicates": "last", "combine": {"city": "sum"}}, "text, which has no sum"),
+        ({"duplicates": "last", "combine": {"count": "total"}}, "'sum', 'mean'"),
     ],
 )
 def test_bad_settings(settings, message):
@@ -94,6 +99,9 @@ def test_a_name_that_polars_would_expand_is_refused(name):
 def test_ids_become_text():
     assert table_of("k", k=[" 007 ", "7", "Юля"]).frame["k"].to_list() == ["007", "7", "Юля"]
     assert table_of("k", k=[7.0, 1e15]).frame["k"].to_list() == ["7", "1000000000000000"]
+    assert table_of("k", k=["7.0", "10.0"]).frame["k"].to_list() == ["7", "10"]
+    assert table_of("k", k=["7.0", "7"]).frame["k"].to_list() == ["7.0", "7"]
+    assert table_of("k", k=["\u200b7\xa0", "8\0\0"]).frame["k"].to_list() == ["7", "8"]
     for inexact in (1.5, 1e17, float("inf")):
         with pytest.raises(CoterieError, match="row 2 is not an exact whole number"):
             table_of("k", k=[1.0, inexact])
@@ -104,7 +112,39 @@ def test_blank_and_repeated_ids():
         table_of(["a", "b"], a=[1, 2, 3], b=["x", " ", None])
     table_of(["a", "b"], a=["1", "11"], b=["11", "1"]).require_unique_ids()
     with pytest.raises(CoterieError, match=r"in 1 of 3 rows, for example '2' \+ 'x'"):
-        table_of(["a", "b"], a=[1, 2, 2], b=["x"] * 3).require_unique_ids()
+        table_of(["a", "b"], a=[1, 2, 2], b=["x"] * 3)
+
+
+ORDERS = "id,spend,item\na,1,01\nb,,02\nc,5,03\na,2,04\nb,,\na,,06\n"
+
+
+def test_repeated_ids_need_a_choice(read):
+    with pytest.raises(CoterieError, match=r"3 of 6 rows.*'a' at row 4 \(line 5\).*duplicates ="):
+        read(ORDERS)
+    with pytest.raises(CoterieError, match="3 of 6 rows"):
+        read(ORDERS, duplicates="keep").require_unique_ids()
+    with pytest.raises(CoterieError, match="leaves no rows"):
+        read("id\na\na\n", duplicates="drop")
+
+
+@pytest.mark.parametrize(
+    ("choice", "items"),
+    [("first", ["01", "02", "03"]), ("last", ["03", None, "06"]), ("drop", ["03"])],
+)
+def test_which_repeated_rows_stay(read, choice, items):
+    assert read(ORDERS, duplicates=choice).texts("item").to_list() == items
+
+
+@pytest.mark.parametrize(("way", "figure"), [("sum", 3), ("mean", 1.5), ("min", 1), ("max", 2)])
+def test_repeated_rows_can_be_combined(read, way, figure):
+    table = read(ORDERS, text="item", duplicates="first", combine={"Spend": way, "item": "count"})
+    assert table.frame.rows() == [("a", figure, 3), ("b", None, 1), ("c", 5, 1)]
+    assert table.schema.features == {"spend": "number", "item": "number"}
+
+
+def test_a_known_category_may_be_nearly_all_numbers(column):
+    cells = [*map(str, range(200)), "3+"]
+    assert column(cells, known_text=["X", "absent"]).frame["x"].to_list() == cells
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,9 @@ _MOST_SPELLINGS = 10_000  # other numbers with more distinct values than this ar
 _MOST_LEVELS = 20  # a category such as 0, 1, 2, "3+" has no more numbers than this
 _RARE = 0.05
 _GLANCE = 1_000
+_WHOLE_FLOAT = r"^-?(?:0|[1-9][0-9]*)\.0+$"
+# Spaces of every kind, and what fixed-width exports and copying from web pages leave behind.
+_PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
 _EXPONENT = r"^[0-9](?:\.[0-9]+)?[eE]\+[0-9]{2}$"
 
 
@@ -63,6 +66,10 @@ class Notation:
 
 
 def as_ids(name: str, column: pl.Series, notation: Notation) -> pl.Series:
+    if column.dtype == pl.String and all(
+        cells.str.contains(_WHOLE_FLOAT).all() for cells in (column.head(1), column)
+    ):
+        column = column.cast(pl.Float64)  # how pandas saves whole numbers that once had a gap
     if column.dtype.is_float():
         exact_below = 2.0 ** {"Float64": 53, "Float32": 24}.get(str(column.dtype), 11)
         column = column.cast(pl.Float64).fill_nan(None)
@@ -94,7 +101,7 @@ def as_texts(name: str, column: Column) -> pl.Series:
     if isinstance(column, Coded):
         return column.by_row(as_texts(name, column.words))
     try:
-        texts = spell(column).str.strip_chars()
+        texts = spell(column).str.strip_chars(_PADDING)
     except pl.exceptions.PolarsError:
         raise CoterieError(
             f"Column {name!r} holds {column.dtype} values, which are neither numbers nor text. "
@@ -162,8 +169,9 @@ def as_numbers(name: str, column: Column, notation: Notation) -> pl.Series:
 
 
 def _temporal_days(column: pl.Series) -> pl.Series:
-    unit = pl.Duration if column.dtype in (pl.Duration, pl.Time) else pl.Datetime
-    return spelling.days(column.cast(unit("us")).cast(pl.Int64))
+    if column.dtype in (pl.Duration, pl.Time):
+        return spelling.days(column.cast(pl.Duration("us")).cast(pl.Int64))
+    return spelling.serial_days(column.cast(pl.Datetime("us")).cast(pl.Int64))
 
 
 def _parse(name: str, column: Coded, words: pl.Series, notation: Notation) -> pl.Series:

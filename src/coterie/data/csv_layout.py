@@ -12,7 +12,7 @@ from typing import BinaryIO
 import polars as pl
 
 from coterie.data.columns import row_number
-from coterie.data.schema import TableSettings, assign_roles, check_size, fold
+from coterie.data.schema import Reading, assign_roles, check_size, fold
 from coterie.errors import CoterieError
 
 SAMPLE_ROWS = 500
@@ -69,7 +69,7 @@ class Layout:
             )
 
 
-def find_layout(content: Path | bytes, settings: TableSettings) -> Layout:
+def find_layout(content: Path | bytes, settings: Reading) -> Layout:
     """The header is the first row that names an id column; rows above it are a title."""
     ids = set(map(fold, settings.ids))
     candidates = []

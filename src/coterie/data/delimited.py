@@ -9,7 +9,7 @@ import polars as pl
 
 from coterie.data.columns import PADDED, Coded, Column, Notation
 from coterie.data.csv_layout import SAMPLE_ROWS, Layout, find_layout, open_bytes
-from coterie.data.schema import DecimalMark, Roles, TableSettings, assign_roles, fold
+from coterie.data.schema import DecimalMark, Reading, Roles, assign_roles, fold
 from coterie.data.sources import Source
 from coterie.data.spelling import is_missing
 from coterie.errors import CoterieError
@@ -19,7 +19,7 @@ _ALWAYS_UNPACKED = 1 << 28
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
-def from_csv(path: Path, settings: TableSettings, *, gzipped: bool) -> Source:
+def from_csv(path: Path, settings: Reading, *, gzipped: bool) -> Source:
     try:
         content: Path | bytes = _gunzip(path) if gzipped else path
         if settings.encoding != "utf-8":
@@ -40,7 +40,7 @@ def from_csv(path: Path, settings: TableSettings, *, gzipped: bool) -> Source:
     return source
 
 
-def _read(layout: Layout, settings: TableSettings) -> Source:
+def _read(layout: Layout, settings: Reading) -> Source:
     roles = assign_roles(layout.header, settings)
     sample = layout.sample([name for name in roles.names if name not in {*roles.ids, *roles.text}])
     likely = settings.decimal or _likely_decimal(list(sample.values()), layout.separator)

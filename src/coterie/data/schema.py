@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 from unicodedata import normalize
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from coterie.errors import CoterieError, suggestion
 from coterie.settings import Settings
@@ -14,6 +14,7 @@ from coterie.settings import Settings
 Kind = Literal["number", "text"]
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy"]
+Combination = Literal["sum", "mean", "min", "max", "count"]
 
 MAX_COLUMNS = 20_000
 MAX_ROWS = 200_000_000
@@ -31,6 +32,8 @@ class TableSettings(Settings):
     rows: int | None = Field(default=None, gt=0)
     positive: str | bool | int | None = None
     text: list[str] = Field(default_factory=list)
+    duplicates: Literal["refuse", "first", "last", "drop", "keep"] = "refuse"
+    combine: dict[str, Combination] = Field(default_factory=dict)
     encoding: str = "utf-8"
     separator: str | None = Field(default=None, pattern=r"^[\t !#-~]$")
     decimal: DecimalMark | None = None
@@ -53,6 +56,21 @@ class TableSettings(Settings):
         except (LookupError, ValueError):
             raise ValueError('expected an encoding such as "cp1252" or "utf-16"') from None
         return name
+
+    @model_validator(mode="after")
+    def _combining_leaves_one_row(self) -> Self:
+        if self.combine and self.duplicates not in ("first", "last"):
+            raise ValueError(
+                '`combine` needs duplicates = "first" or "last", to say which row gives the other '
+                "columns"
+            )
+        return self
+
+
+class Reading(TableSettings):
+    """A user's settings, and what the caller knows from a model or from another table."""
+
+    known_text: list[str] = Field(default_factory=list)  # like `text`, but they may be absent
 
 
 class Schema(BaseModel):
@@ -92,7 +110,7 @@ def _named(*names: str | None) -> list[str]:
     return [name for name in dict.fromkeys(names) if name is not None]
 
 
-def assign_roles(header: Sequence[str], settings: TableSettings) -> Roles:
+def assign_roles(header: Sequence[str], settings: Reading) -> Roles:
     """Columns with no name, such as a saved index or a spreadsheet's margin, get no role."""
     names = [name for name in header if name]
 
@@ -117,7 +135,9 @@ def assign_roles(header: Sequence[str], settings: TableSettings) -> Roles:
     kept = set(names if settings.columns is None else find("columns", settings.columns))
     kept -= {*ids, label, *amounts.values(), *find("drop", settings.drop)}
     features = [name for name in names if name in kept]
-    roles = Roles(ids, features, label, amounts, set(find("text", settings.text)))
+    known = set(map(fold, settings.known_text))
+    text = {*find("text", settings.text), *(name for name in features if fold(name) in known)}
+    roles = Roles(ids, features, label, amounts, text)
 
     counts = Counter(names)
     for name in roles.names:

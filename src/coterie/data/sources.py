@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from coterie.data.columns import Column, Notation
-from coterie.data.schema import Roles, TableSettings, assign_roles, check_size
+from coterie.data.schema import Reading, Roles, assign_roles, check_size
 from coterie.data.spelling import spell
 from coterie.data.stamp import Stamp
 from coterie.errors import CoterieError
@@ -22,7 +22,7 @@ class Source:
     rules: tuple[dict[str, Any], ...] = ()
 
 
-def from_memory(data: Any, settings: TableSettings) -> Source:
+def from_memory(data: Any, settings: Reading) -> Source:
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.DataFrame):
         return _from_pandas(data, settings)
@@ -39,7 +39,7 @@ def from_memory(data: Any, settings: TableSettings) -> Source:
         raise CoterieError(f"Cannot use this Arrow table: {error}") from None
 
 
-def from_parquet(path: Path, settings: TableSettings) -> Source:
+def from_parquet(path: Path, settings: Reading) -> Source:
     try:
         with path.open("rb") as file:  # Polars would take a name for a pattern or a URL
             stamp = Stamp.read(file)
@@ -52,7 +52,7 @@ def from_parquet(path: Path, settings: TableSettings) -> Source:
     return replace(source, roles=roles, rules=stamp.rules)
 
 
-def _from_polars(frame: pl.LazyFrame, settings: TableSettings) -> Source:
+def _from_polars(frame: pl.LazyFrame, settings: Reading) -> Source:
     header = [name.strip() for name in frame.collect_schema()]
     check_size(columns=len(header))
     roles = assign_roles(header, settings)
@@ -62,7 +62,7 @@ def _from_polars(frame: pl.LazyFrame, settings: TableSettings) -> Source:
     return _typed(roles, columns, settings)
 
 
-def _from_pandas(frame: Any, settings: TableSettings) -> Source:
+def _from_pandas(frame: Any, settings: Reading) -> Source:
     levels = [name for name in frame.index.names if name and name not in frame.columns]
     named = (*settings.ids, settings.label, settings.weight, settings.offset, settings.exposure)
     if keys := [name for name in levels if name in named]:
@@ -87,6 +87,6 @@ def _from_series(series: Any) -> pl.Series:
     return spell(column).cast(pl.Categorical) if series.dtype.name == "category" else column
 
 
-def _typed(roles: Roles, columns: list[pl.Series], settings: TableSettings) -> Source:
+def _typed(roles: Roles, columns: list[pl.Series], settings: Reading) -> Source:
     notation = Notation(decimal=settings.decimal, date_order=settings.date_order)
     return Source(roles, dict(zip(roles.names, columns, strict=True)), notation)

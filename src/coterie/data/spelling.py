@@ -24,6 +24,8 @@ _MONTH_NUMBERS = {
     for length in (3, 4, None)
 }
 _MICROSECONDS_A_DAY = 86_400e6
+_SERIAL_OF_1970 = 25_569
+_TYPESET, _PLAIN = "０１２３４５６７８９．，－＋％−", "0123456789.,-+%-"
 
 
 def is_missing(words: pl.Series) -> pl.Series:
@@ -36,10 +38,9 @@ def parse_numbers(words: pl.Series, decimal: DecimalMark) -> pl.Series:
     group = rf"[{other}'’\s]"
     whole = rf"\d*|[1-9]\d{{0,2}}(?:{group}\d{{2,3}})*{group}\d{{3}}"
     shape = rf"(?i)^[+-]?(?:(?:{whole})(?:[{decimal}]\d*)?(?:e[+-]?\d+)?|inf|infinity)$"
-    bare = (
-        words.str.replace(rf"\s*(?:{_CURRENCY}|%$)\s*", "")
-        .str.replace("−", "-", literal=True)
-        .str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")
+    words = words.str.replace_many(list(_TYPESET), list(_PLAIN))
+    bare = words.str.replace(rf"\s*(?:{_CURRENCY}|%$)\s*", "").str.replace(
+        r"^\((.+)\)$|^(.+)-$", "-${1}${2}"
     )
     plain = bare.str.replace_all(group, "").str.replace(decimal, ".", literal=True)
     # An exponent, unlike a division, gives the very float that "0.123" would.
@@ -54,7 +55,7 @@ def parse_booleans(words: pl.Series) -> pl.Series:
 
 
 def parse_dates(words: pl.Series, order: DateOrder) -> pl.Series:
-    """Days since 1970. `order` matters only where the year is last and the month is a number."""
+    """Serial days. `order` matters only where the year is last and the month is a number."""
     a, b, c = (pl.col(part).str.to_lowercase() for part in "abc")
     year_first = a.str.contains(r"^\d{4}$")
     named_first, named_second = (part.str.contains("[a-z]") for part in (a, b))
@@ -80,7 +81,12 @@ def parse_dates(words: pl.Series, order: DateOrder) -> pl.Series:
     time = ((60 * minutes + number("second")) * 1e6).round()
     parts = words.str.extract_groups(_DATE).struct.unnest()
     moments = parts.select(day.cast(pl.Datetime("us")).cast(pl.Int64) + time.cast(pl.Int64))
-    return days(moments.to_series())
+    return serial_days(moments.to_series())
+
+
+def serial_days(microseconds_since_1970: pl.Series) -> pl.Series:
+    """Days as spreadsheets count them, so a date that one saved as a number keeps its value."""
+    return days(microseconds_since_1970) + _SERIAL_OF_1970
 
 
 def days(microseconds: pl.Series) -> pl.Series:

@@ -1,6 +1,6 @@
 """One party's rows: ids, features and perhaps a label."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from coterie.data import columns, sources
+from coterie.data import columns, repeats, sources
 from coterie.data.delimited import from_csv
-from coterie.data.schema import Kind, Schema, TableSettings, check_size, find_column
+from coterie.data.schema import Kind, Reading, Schema, TableSettings, check_size, find_column
 from coterie.data.spelling import spell
 from coterie.errors import CoterieError
 
@@ -32,14 +32,26 @@ class Table:
     spellings: dict[str, pl.Series]
     rules: tuple[dict[str, Any], ...]
 
-    def __init__(self, data: Any, *, id: str | list[str], **settings: Any) -> None:
-        parsed = _parse({"id": id, **settings})
+    def __init__(
+        self, data: Any, *, id: str | list[str], known_text: Iterable[str] = (), **settings: Any
+    ) -> None:
+        parsed = _parse({"id": id, **settings}, known_text)
         self._interpret(sources.from_memory(data, parsed), parsed)
 
     @classmethod
-    def read(cls, path: str | PathLike[str], *, id: str | list[str], **settings: Any) -> Self:
-        """Read a local CSV, gzipped CSV or Parquet file, whatever its name ends in."""
-        parsed = _parse({"id": id, **settings})
+    def read(
+        cls,
+        path: str | PathLike[str],
+        *,
+        id: str | list[str],
+        known_text: Iterable[str] = (),
+        **settings: Any,
+    ) -> Self:
+        """Read a local CSV, gzipped CSV or Parquet file, whatever its name ends in.
+
+        `known_text` names the features that were categories in training, if this file has them.
+        """
+        parsed = _parse({"id": id, **settings}, known_text)
         table = cls.__new__(cls)
         try:
             table._interpret(_open(Path(path), parsed), parsed)
@@ -64,7 +76,7 @@ class Table:
         table.rules = tuple(rules)
         return table
 
-    def _interpret(self, source: sources.Source, settings: TableSettings) -> None:
+    def _interpret(self, source: sources.Source, settings: Reading) -> None:
         roles, notation = source.roles, source.notation
         rows = len(source.columns[roles.ids[0]])
         check_size(rows=rows)
@@ -95,6 +107,26 @@ class Table:
             positive=None if settings.positive is None else str(settings.positive),
             **roles.amounts,
         )
+        if settings.duplicates == "refuse":
+            self.require_unique_ids(notation.place)
+        elif settings.duplicates != "keep":
+            single = self._one_row_per_id(settings)
+            self.frame, self.schema, self.spellings = single.frame, single.schema, single.spellings
+
+    def _one_row_per_id(self, settings: Reading) -> Self:
+        frame, ids, features = self.frame, self.schema.ids, dict(self.schema.features)
+        names = [name for name in self.schema.names if name not in ids]
+        ways = {find_column(name, names, "combine"): way for name, way in settings.combine.items()}
+        for name, way in ways.items():
+            if way != "count" and frame[name].dtype == pl.String:
+                raise CoterieError(
+                    f"Column {name!r} holds text, which has no {way}. Take it out of `combine`."
+                )
+        features |= {name: "number" for name in ways if name in features}
+        rows = repeats.kept_rows(frame.select(ids), settings.duplicates)
+        if rows.is_empty():
+            raise CoterieError('Every id is repeated, so duplicates = "drop" leaves no rows.')
+        return self.with_frame(repeats.combined(frame, ids, ways), features).take(rows.to_numpy())
 
     def __len__(self) -> int:
         return self.frame.height
@@ -146,28 +178,29 @@ class Table:
         """Point at a row in a message; after a join, only its id leads back to the file."""
         return f"{columns.row_number(row)} (id {self._id_at(row)})"
 
-    def require_unique_ids(self) -> None:
+    def require_unique_ids(self, place: Callable[[int], str] = columns.row_number) -> None:
         keys = pl.DataFrame([self.frame[name] for name in self.schema.ids])
         if keys.hash_rows().n_unique() == len(self):  # distinct hashes prove distinct ids, quickly
             return
-        if repeats := len(self) - keys.n_unique():
-            example = self._id_at(keys.is_duplicated().arg_true()[0])
+        repeated = keys.select(~pl.struct(pl.all()).is_first_distinct()).to_series().arg_true()
+        if len(repeated):
             raise CoterieError(
-                f"Ids must be unique, but an earlier row's id is repeated in {repeats:,} of "
-                f"{len(self):,} rows, for example {example}. Keep one row for each id, or add the "
-                "column that tells them apart to `id`."
+                f"Ids must be unique, but an earlier row's id is repeated in {len(repeated):,} of "
+                f"{len(self):,} rows, for example {self._id_at(repeated[0])} at "
+                f'{place(repeated[0])}. Set duplicates = "first" or "last" to keep one row for '
+                'each id, or "drop" to keep none, or add the column that tells them apart to `id`.'
             )
 
     def _id_at(self, row: int) -> str:
         return " + ".join(repr(self.frame[name][int(row)]) for name in self.schema.ids)
 
 
-def _parse(settings: Mapping[str, Any]) -> TableSettings:
+def _parse(settings: Mapping[str, Any], known_text: Iterable[str]) -> Reading:
     given = {key: value for key, value in settings.items() if value is not None}
-    return TableSettings.parse(given, "table")
+    return Reading.parse({**given, "known_text": list(known_text)}, "table")
 
 
-def _open(path: Path, settings: TableSettings) -> sources.Source:
+def _open(path: Path, settings: Reading) -> sources.Source:
     if path.exists() and not path.is_file():
         raise CoterieError("This is not a file. Name one CSV or Parquet file.")
     with path.open("rb") as file:
