@@ -101,7 +101,7 @@ def test_ids_become_text():
     assert table_of("k", k=[7.0, 1e15]).frame["k"].to_list() == ["7", "1000000000000000"]
     assert table_of("k", k=["7.0", "10.0"]).frame["k"].to_list() == ["7", "10"]
     assert table_of("k", k=["7.0", "7"]).frame["k"].to_list() == ["7.0", "7"]
-    assert table_of("k", k=["\u200b7\xa0", "8\0\0"]).frame["k"].to_list() == ["7", "8"]
+    assert table_of("k", k=["\u200b7\xa0", "\ufeff8"]).frame["k"].to_list() == ["7", "8"]
     for inexact in (1.5, 1e17, float("inf")):
         with pytest.raises(CoterieError, match="row 2 is not an exact whole number"):
             table_of("k", k=[1.0, inexact])

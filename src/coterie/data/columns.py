@@ -17,8 +17,8 @@ _MOST_LEVELS = 20  # a category such as 0, 1, 2, "3+" has no more numbers than t
 _RARE = 0.05
 _GLANCE = 1_000
 _WHOLE_FLOAT = r"^-?(?:0|[1-9][0-9]*)\.0+$"
-# Spaces of every kind, and what fixed-width exports and copying from web pages leave behind.
-_PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
+# Spaces of every kind, and the invisible marks that come with text copied from a web page.
+_PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\ufeff"
 _EXPONENT = r"^[0-9](?:\.[0-9]+)?[eE]\+[0-9]{2}$"
 
 
