@@ -23,6 +23,7 @@ from coterie.app.report import formats
 from coterie.app.results import REPORT
 from coterie.data.table import Table
 from coterie.disclosure import CAVEAT, Disclosure
+from coterie.learn.metrics import ALONE
 
 
 def _console() -> Console:
@@ -108,9 +109,17 @@ def show_runs(records: Mapping[str, RunRecord], out: Path) -> None:
                 formats.number(step.rows),
                 formats.duration(step.seconds),
                 formats.size(step.bytes_sent),
-                "\n".join(f"{key} {formats.number(value)}" for key, value in step.metrics.items()),
+                "\n".join(_metric_lines(step.metrics)),
             )
         _console().print("", grid)
     say(f"\nDone. Results are in {out}. Open in a browser:", "bold green")
     for party in records:
         say(f"  {out / party / REPORT}")
+
+
+def _metric_lines(metrics: Mapping[str, float]) -> Iterator[str]:
+    for key, value in metrics.items():
+        if key + ALONE in metrics:
+            yield f"{key} {formats.number(value)} (alone {formats.number(metrics[key + ALONE])})"
+        elif not (key.endswith(ALONE) and key.removesuffix(ALONE) in metrics):
+            yield f"{key} {formats.number(value)}"

@@ -6,6 +6,8 @@ from typing import ClassVar, Self
 
 import polars as pl
 
+from coterie.app.report import formats
+
 Cell = str | float | None
 Line = tuple[Sequence[float], Sequence[float]]  # x and y
 
@@ -13,6 +15,7 @@ Line = tuple[Sequence[float], Sequence[float]]  # x and y
 @dataclass(frozen=True)
 class Figure:
     macro: ClassVar[str]
+    leads: ClassVar[bool] = False  # opens its section, in place of the list of metrics
     title: str
     caption: str
 
@@ -71,6 +74,15 @@ class Bars(Figure):
 
 
 @dataclass(frozen=True)
+class Shares(Figure):
+    """Two distributions over the same bins, as pairs of bars."""
+
+    macro = "shares"
+    names: tuple[str, str]
+    bins: Sequence[tuple[str, float, float]]
+
+
+@dataclass(frozen=True)
 class Grid(Figure):
     """A table of text and numbers. A long one is folded, and a very long or wide one is cut."""
 
@@ -85,10 +97,9 @@ class Grid(Figure):
     def of(
         cls, title: str, caption: str, frame: pl.DataFrame, shares: Collection[str] = ()
     ) -> Self:
-        """A frame whose column names are ours, not the user's: underscores become spaces."""
-        header = [name.replace("_", " ") for name in frame.columns]
-        spaced = [name.replace("_", " ") for name in shares]
-        return cls(title, caption, header, frame.rows(), shares=spaced)
+        """A frame whose column names are ours, not the user's: they are spelled as words."""
+        header = [formats.measure(name) for name in frame.columns]
+        return cls(title, caption, header, frame.rows(), shares=[*map(formats.measure, shares)])
 
     @property
     def wide(self) -> bool:
@@ -96,3 +107,17 @@ class Grid(Figure):
 
     def text_columns(self) -> set[int]:
         return {at for row in self.rows for at, cell in enumerate(row) if isinstance(cell, str)}
+
+    def whole_columns(self) -> set[int]:
+        """Those that need no decimals, such as counts that were summed as weights."""
+        cells = ((at, cell) for row in self.rows for at, cell in enumerate(row))
+        broken = {at for at, cell in cells if isinstance(cell, float) and not cell.is_integer()}
+        return set(range(len(self.header))) - broken
+
+
+@dataclass(frozen=True)
+class Comparison(Grid):
+    """A step's metrics beside those of a rival. The last column is the improvement."""
+
+    macro = "comparison"
+    leads = True

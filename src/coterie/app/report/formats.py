@@ -6,6 +6,14 @@ from numbers import Integral
 from coterie.disclosure import Disclosure
 
 LONGEST_CELL = 120
+_MEASURES = {name: name.upper() for name in ("auc", "ks", "rmse", "mae", "psi")} | {
+    "gini": "Gini",
+    "brier": "Brier score",
+    "logloss": "log loss",
+    "r2": "R²",
+    "f1": "F1",
+    "iv": "IV",
+}
 
 
 def size(count: int) -> str:
@@ -27,17 +35,24 @@ def number(value: float) -> str:
         return "∞" if value > 0 else "-∞"
     if isinstance(value, Integral) or 1000 <= abs(value) < 1e15:
         return f"{value:,.0f}"
-    return f"{value:#.4g}" if value else "0"
+    return f"{value:#.4g}".removesuffix(".") if value else "0"
 
 
-def cell(value: str | float | None, as_share: bool = False) -> str:
+def measure(key: str) -> str:
+    """A metric's key, or a heading of ours, as words."""
+    return " ".join(_MEASURES.get(word, word) for word in key.split("_"))
+
+
+def cell(value: str | float | None, as_share: bool = False, whole: bool = False) -> str:
     if isinstance(value, str):
         return value if len(value) <= LONGEST_CELL else value[: LONGEST_CELL - 1] + "…"
     if value is None or math.isnan(value):
         return "–"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return f"{value:.1%}" if as_share else number(value)
+    if as_share:
+        return f"{value:.2%}" if 0 < value < 0.01 else f"{value:.1%}"
+    return number(int(value) if whole and abs(value) < 1000 else value)
 
 
 def statements(disclosure: Disclosure) -> dict[str, tuple[str, ...]]:

@@ -23,6 +23,7 @@ _templates.filters.update(
     size=formats.size,
     duration=formats.duration,
     number=formats.number,
+    measure=formats.measure,
     cell=formats.cell,
     svg=plots.svg,
     legend=plots.legend,
