@@ -19,7 +19,7 @@ from coterie.data.table import Table
 from coterie.disclosure import Disclosure
 from coterie.errors import CoterieError
 from coterie.learn.scores import Scores
-from coterie.learn.summary import top
+from coterie.learn.summary import described, top
 from coterie.settings import Settings
 
 LEAST_SHARE = 1e-4  # stands in for any smaller share, so that an empty bin's term is finite
@@ -50,7 +50,7 @@ def disclosure() -> Disclosure:
 
 def of_tables(reference: Table, current: Table, settings: StabilitySettings) -> Stability:
     """Every column but the ids. One that either table lacks is named in the notes."""
-    ours, theirs = _compared(reference), _compared(current)
+    ours, theirs = described(reference), described(current)
     pairs = {}
     for name in ours:
         with suppress(CoterieError):
@@ -90,10 +90,6 @@ def of_scores(reference: Scores, current: Scores, settings: StabilitySettings) -
     return _stability(
         (name, _bin_numbers(old[at], new[at], settings.bins)) for at, name in enumerate(names)
     )
-
-
-def _compared(table: Table) -> list[str]:
-    return [name for name in table.schema.names if name not in table.schema.ids]
 
 
 def _bin_numbers(reference: Floats, current: Floats, bins: int) -> Binned:

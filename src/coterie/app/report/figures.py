@@ -83,6 +83,18 @@ class Shares(Figure):
 
 
 @dataclass(frozen=True)
+class Histograms(Figure):
+    """Many small ones, laid out by the browser."""
+
+    macro = "histograms"
+    columns: Sequence[tuple[str, float, float, Sequence[int]]]  # name, both ends, counts
+
+    @property
+    def wide(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
 class Grid(Figure):
     """A table of text and numbers. A long one is folded, and a very long or wide one is cut."""
 

@@ -52,6 +52,8 @@ def cell(value: str | float | None, as_share: bool = False, whole: bool = False)
         return "yes" if value else "no"
     if as_share:
         return f"{value:.2%}" if 0 < value < 0.01 else f"{value:.1%}"
+    if isinstance(value, float) and not whole and 1e7 <= abs(value) < math.inf:
+        return f"{value:.3e}"  # keeps a wide table on the page
     return number(int(value) if whole and abs(value) < 1000 else value)
 
 

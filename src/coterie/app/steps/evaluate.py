@@ -60,10 +60,8 @@ def _figures(tables: Tables) -> Iterator[Figure]:
         yield from _binary(tables)
     else:
         yield _calibration("Actual against predicted", tables["calibration"], "Mean label")
-        buckets = tables["calibration"].drop("bucket")
-        yield Grid.of(
-            "By bucket", "The same buckets, with each one's range of predictions.", buckets
-        )
+        buckets = tables["calibration"].drop("bucket", "lowest")
+        yield Grid.of("By bucket", "Each bucket's highest prediction, and its means.", buckets)
 
 
 def _comparison(table: pl.DataFrame) -> Figure:
@@ -114,7 +112,7 @@ def _lift(table: pl.DataFrame) -> Iterator[Figure]:
 
 
 def _calibration(title: str, table: pl.DataFrame, y_label: str) -> Figure:
-    caption = "Equal buckets, by prediction. The dashed line is a perfect match."
+    caption = "In equal buckets. The dashed line is a perfect match."
     line = {title: _line(table["predicted", "actual"])}
     return Curves(title, caption, line, "Mean prediction", y_label, diagonal=True)
 

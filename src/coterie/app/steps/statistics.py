@@ -8,13 +8,14 @@ import polars as pl
 from pydantic import model_validator
 
 from coterie.app import statistics
-from coterie.app.report.figures import Figure, Grid, Shares
+from coterie.app.report.figures import Figure, Grid, Histograms, Shares
 from coterie.app.steps.base import Kind, Preview, Result, Seat, Step
 from coterie.app.steps.sheets import save_sheets
 from coterie.disclosure import Disclosure
 from coterie.learn import stability, summary
 
 MOST_NAMED = 8  # columns in one note
+MOST_HISTOGRAMS = 24
 MOST_DRAWN = 6  # columns with a figure of their own; the CSV files hold all
 
 
@@ -33,9 +34,8 @@ class Summary(Step):
         table = inputs["table"]
         found = statistics.summary(table)
         metrics: dict[str, float] = {"columns": len(found.columns)}
-        sheets = {"columns": found.columns, "categories": found.categories}
-        save_sheets(folder, self.op, sheets, metrics)
-        figures = tuple(figure for figure in _summary_grids(found) if figure.rows)
+        save_sheets(folder, self.op, vars(found), metrics)
+        figures = tuple(_summary_figures(found))
         return Result((), len(table), metrics, tuple(_oddities(found.columns)), figures)
 
 
@@ -57,15 +57,24 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(names[:MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
-def _summary_grids(found: summary.Summary) -> Iterator[Grid]:
+def _summary_figures(found: summary.Summary) -> Iterator[Figure]:
     counts = "column", "count", "missing", "distinct"
-    numbers = found.columns.filter(kind="number").drop("kind", "infinite", "p05", "p95")
-    yield Grid.of("Numbers", "columns.csv also has the 5th and 95th percentiles.", numbers)
+    numbers = found.columns.filter(kind="number").drop("kind", "count", "infinite", "p05", "p95")
+    if len(numbers):
+        yield Grid.of("Numbers", "columns.csv also has the 5th and 95th percentiles.", numbers)
+    ends = pl.first("from"), pl.last("to")
+    shapes = found.histograms.group_by("column", maintain_order=True).agg(*ends, "rows")
+    if len(shapes):
+        caption = "The bars at the ends also count the outermost 1% of values."
+        if len(shapes) > MOST_HISTOGRAMS:
+            caption += f" histograms.csv has all {len(shapes):,} columns."
+        yield Histograms("Distributions", caption, shapes.head(MOST_HISTOGRAMS).rows())
     described = pl.format("{} ({}%)", "value", (100 * pl.col("share")).round(1))
     commonest = found.categories.group_by("column").agg(commonest=described.head(3).str.join(", "))
     texts = found.columns.filter(kind="text").select(counts)
     texts = texts.join(commonest, "column", "left", maintain_order="left")
-    yield Grid.of("Text", f"categories.csv has up to {summary.TOP} values of each.", texts)
+    if len(texts):
+        yield Grid.of("Text", f"categories.csv has up to {summary.TOP} values of each.", texts)
 
 
 class Stability(stability.StabilitySettings, Step):
@@ -102,8 +111,8 @@ class Stability(stability.StabilitySettings, Step):
             save_sheets(folder, self.op, {}, {})
             return Result((), 0, notes=("Only the label holder sees the scores.",))
         indices = found.columns["psi"].to_list()
-        metrics = {"psi": indices[0]} if indices else {}
-        if len(indices) > 1:
+        metrics = {"max_psi" if self.table else "psi": max(indices, default=0)}
+        if self.table:
             metrics["unstable_columns"] = sum(index >= stability.DRIFTING for index in indices)
         save_sheets(folder, self.op, {"columns": found.columns, "bins": found.bins}, metrics)
         rows = len(current) if self.table else len(current.ids)
@@ -113,7 +122,7 @@ class Stability(stability.StabilitySettings, Step):
 def _stability_figures(found: stability.Stability) -> Iterator[Figure]:
     caption = (
         f"From {stability.DRIFTING} is drifting, and from {stability.SHIFTED} shifted. Samples of "
-        "these sizes from one population would show about the last figure."
+        "these sizes from one population would show about the index under 'by chance'."
     )
     yield Grid.of("Population stability index", caption, found.columns)
     for rank, (name, index) in enumerate(found.columns["column", "psi"].head(MOST_DRAWN).rows()):

@@ -28,6 +28,8 @@ def disclosure(label_holder: bool) -> Disclosure:
 
 def evaluate_scores(scores: Scores) -> Evaluation:
     """Measure `scores` on the rows that have a label and some weight."""
+    if not isinstance(scores, Scores):
+        raise CoterieError("Give evaluate the result of a model's `scores`, not of `predict`.")
     counted, notes = _counted_rows(scores)
     assert scores.truth is not None
     truth = scores.truth[counted]
