@@ -9,8 +9,13 @@ from parties import run_parties
 
 from coterie import Table
 from coterie.learn.boost import scoring, training
-from coterie.learn.boost.binning import Candidates
+from coterie.learn.boost.boosting import boost
+from coterie.learn.boost.features import Features
+from coterie.learn.boost.model import tally
 from coterie.learn.boost.plain import PlainDirections, PlainPartner
+from coterie.learn.boost.task import Task
+from coterie.learn.boost.walk import walk
+from coterie.learn.outcomes import offsets
 
 PUBLIC = Path(__file__).parents[2] / "shared" / "data"
 
@@ -37,47 +42,62 @@ def mixed_frame(rows, seed=0):
             "colour": np.array(["red", "green", "blue", "grey"])[colour],
             "flag": np.where(signal + rng.logistic(size=rows) > 0.5, "yes", "no"),
             "amount": 100 * (signal + rng.standard_normal(rows)),
+            "grade": np.array(["low", "mid", "top"])[
+                np.digitize(signal + rng.random(rows), [0, 2])
+            ],
+            "years": (years := rng.uniform(0.1, 2, rows)),
+            "claims": (claims := rng.poisson(years * np.exp(signal / 3))),
+            "cost": rng.gamma(claims, 50),
+            "price": rng.gamma(2, np.exp(signal / 2)),
         }
     )
 
 
-def deal(frame, label, **columns):
-    """A table for each party; the first has the label."""
-    frame = frame.with_row_index("id")
-    holder = next(iter(columns))
-    return {
-        name: Table(frame, id="id", label=label if name == holder else None, columns=list(own))
-        for name, own in columns.items()
-    }
+def deal(frame, label, roles=None, **columns):
+    """A table for each party; the first has the label, and any other `roles`."""
+    frame, holder = frame.with_row_index("id"), next(iter(columns))
+    own = {holder: {"label": label, **(roles or {})}}
+    return {n: Table(frame, id="id", columns=list(c), **own.get(n, {})) for n, c in columns.items()}
 
 
-def train_sealed(tables, settings, traffic=None):
-    work = {n: lambda links, t=t: training.train(links, t, settings) for n, t in tables.items()}
-    return run_parties(work, traffic)
+def train_sealed(tables, settings, traffic=None, validation=None):
+    def train(links):
+        held_out = validation and validation[links.name]
+        return training.train(links, tables[links.name], settings, held_out)
+
+    return run_parties(dict.fromkeys(tables, train), traffic)
 
 
-def score_sealed(parts, tables, traffic=None):
-    work = {n: lambda links, n=n: scoring.score(links, tables[n], parts[n]) for n in tables}
-    return run_parties(work, traffic)[next(iter(tables))]
+def score_sealed(parts, tables, traffic=None, contributions=False):
+    def score(links):
+        return scoring.score(links, tables[links.name], parts[links.name], contributions)
+
+    return run_parties(dict.fromkeys(tables, score), traffic)[next(iter(tables))]
 
 
 class PlainModel:
     """The plain twin, trained on tables as `deal` gives them."""
 
-    def __init__(self, tables, settings):
+    def __init__(self, tables, settings, validation=None):
         self.holder, *others = tables
-        own = {name: Candidates.of(table, settings.max_bin) for name, table in tables.items()}
-        partners = {name: PlainPartner(own[name].matrix) for name in sorted(others)}
-        self.target, y = training.read_target(tables[self.holder], settings)
-        self.splits, self.forest = training.boost(
-            self.target, y, own[self.holder], list(partners.values()), settings
+        held_out = validation or dict.fromkeys(tables)
+        own = {name: Features(name, tables[name], held_out[name], settings) for name in tables}
+        partners = {name: PlainPartner(own[name], settings.max_depth) for name in sorted(others)}
+        self.task = Task.of(tables[self.holder], held_out[self.holder], settings)
+        self.splits, self.forest, self.history = boost(
+            self.task, own[self.holder], list(partners.values()), settings
         )
-        self.partners = {n: training.tally(p.wins, own[n], settings) for n, p in partners.items()}
+        self.partners = {
+            name: tally(p.trees[: len(self.forest.root)], own[name].splits, settings.max_depth)
+            for name, p in partners.items()
+        }
 
-    def margins(self, tables):
+    def predict(self, tables):
         directions = [
             PlainDirections(splits, wins, splits.read(tables[name]))
             for name, (splits, wins) in self.partners.items()
         ]
-        values = self.splits.read(tables[self.holder])
-        return scoring.margins(self.target.start, self.splits, self.forest, values, directions)
+        own, objective = tables[self.holder], self.task.objective
+        margin = np.array(self.task.target.start)[:, None] + offsets(own, objective.power)
+        walk(self.splits, self.forest, self.splits.read(own), directions, margin)
+        return objective.predict(margin)

@@ -6,9 +6,8 @@ from samples import PlainModel, deal, mixed_frame, score_sealed, train_sealed
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from coterie import CoterieError
-from coterie.learn.boost import scoring
+from coterie.learn.boost import walk
 from coterie.learn.boost.model import OWN, Part
-from coterie.learn.boost.objectives import OBJECTIVES
 from coterie.learn.boost.settings import BoostSettings
 
 TWO = {"bank": ["age", "visits"], "shop": ["spend", "score", "colour"]}
@@ -27,6 +26,8 @@ def assert_same_arrays(ours, theirs):
         ("flag", 5000, TWO, {}),
         ("amount", 3000, TWO, {"max_depth": 8, "max_bin": 256, "n_estimators": 2}),
         ("flag", 2000, THREE, {"gamma": 2.0, "min_child_weight": 10}),
+        ("grade", 900, THREE, {"subsample": 0.6, "colsample_bytree": 0.5, "n_estimators": 2}),
+        ("cost", 900, TWO, {"objective": "reg:tweedie", "monotone_constraints": {"spend": -1}}),
         ("amount", 10, TWO, {"min_child_weight": 0}),
         ("flag", 500, {"bank": [], "shop": ["spend"]}, {}),
         ("flag", 500, {"bank": ["age"], "shop": []}, {}),
@@ -35,7 +36,10 @@ def assert_same_arrays(ours, theirs):
 def test_the_sealed_learner_equals_its_plain_twin(label, rows, columns, params):
     settings = BoostSettings(**{"n_estimators": 4} | params)
     tables = deal(mixed_frame(rows), label, **columns)
-    parts, twin = train_sealed(tables, settings), PlainModel(tables, settings)
+    fresh = deal(mixed_frame(300, seed=1), label, **columns)
+    parts = train_sealed(tables, settings, validation=fresh)
+    twin = PlainModel(tables, settings, validation=fresh)
+    assert parts["bank"].manifest.target.history == twin.history
     assert_same_arrays(vars(parts["bank"].held), vars(twin.forest))
     assert_same_arrays(parts["bank"].splits.arrays(), twin.splits.arrays())
     for name, (splits, wins) in twin.partners.items():
@@ -43,8 +47,7 @@ def test_the_sealed_learner_equals_its_plain_twin(label, rows, columns, params):
         assert_array_equal(parts[name].held, wins)
         assert (len(splits) > 0) == bool(columns[name])
 
-    fresh = deal(mixed_frame(300, seed=1), label, **columns)
-    expected = OBJECTIVES[twin.target.objective].predict(twin.margins(fresh))
+    expected = twin.predict(fresh)
     assert_array_equal(score_sealed(parts, fresh).prediction, expected)
 
 
@@ -66,10 +69,10 @@ def test_a_saved_model_scores_the_loss_that_was_logged(label, metric, measure, t
 def test_batching_never_changes_a_score(monkeypatch):
     tables = deal(mixed_frame(700), "flag", **TWO)
     twin = PlainModel(tables, BoostSettings(n_estimators=7))
-    whole = twin.margins(tables)
+    whole = twin.predict(tables)
     for lanes in (100, 1500):
-        monkeypatch.setattr(scoring, "_LANES", lanes)
-        assert_array_equal(twin.margins(tables), whole)
+        monkeypatch.setattr(walk, "_LANES", lanes)
+        assert_array_equal(twin.predict(tables), whole)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -89,7 +92,7 @@ def test_a_small_group_at_either_end_is_found_but_never_below_the_least_weight(h
     tables = deal(frame, "y", **{"bank": [], "shop": []} | {holder: ["x"]})
     for least, apart in [(20, x == 0), (21, x == 2), (31, x < 0)]:
         settings = BoostSettings(n_estimators=1, max_depth=1, min_child_weight=least)
-        margins = PlainModel(tables, settings).margins(tables)
+        margins = PlainModel(tables, settings).predict(tables)
         assert_array_equal(margins != margins[100], apart)
 
 
@@ -97,7 +100,7 @@ def test_a_partner_finds_a_few_rows_among_a_million():
     rare = np.arange(2**20) % 200_000 == 7
     tables = deal(pl.DataFrame({"x": rare, "y": 1000.0 * rare}), "y", bank=[], shop=["x"])
     settings = BoostSettings(objective="reg:squarederror", n_estimators=1, max_depth=1)
-    margins = PlainModel(tables, settings).margins(tables)
+    margins = PlainModel(tables, settings).predict(tables)
     assert_array_equal(margins > margins[0], rare)
 
 
@@ -107,8 +110,8 @@ def test_the_scale_of_the_label_does_not_matter(scale):
     small, large = (
         deal(frame.with_columns(pl.col("amount") * k), "amount", **TWO) for k in (1, scale)
     )
-    assert_allclose(PlainModel(large, settings).margins(large) / scale,
-                    PlainModel(small, settings).margins(small), rtol=1e-9)  # fmt: skip
+    assert_allclose(PlainModel(large, settings).predict(large) / scale,
+                    PlainModel(small, settings).predict(small), rtol=1e-9)  # fmt: skip
 
 
 def test_parts_of_different_runs_refuse_to_work_together():

@@ -6,14 +6,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+import polars as pl
+
 from coterie.app.api import Tables, at_each_party
+from coterie.app.party import current_links
 from coterie.arrays import Array, Floats
 from coterie.data.table import Table
 from coterie.errors import CoterieError
 from coterie.learn.boost import scoring, training
 from coterie.learn.boost.model import Part
 from coterie.learn.boost.settings import BoostSettings
-from coterie.learn.scores import Scores, class_values
+from coterie.learn.scores import Scores, class_values, side_by_side
 from coterie.store.manifest import FILE_NAME
 
 Folder = str | PathLike[str]
@@ -44,19 +47,39 @@ class Boost:
         changed = self.settings.model_dump(exclude_defaults=True)
         return f"Boost({', '.join(f'{key}={value!r}' for key, value in changed.items())})"
 
-    def check(self, table: Table) -> None:
-        """Raise what `fit` would about this party's own table, without any link."""
-        if table.schema.label is not None:
-            training.read_target(table, self.settings)
+    def check(self, party: str, table: Table, validation: Table | None = None) -> None:
+        """Raise what `fit` would about this party's own tables, without any link."""
+        training.check(party, table, self.settings, validation)
 
-    def fit(self, tables: Tables) -> Self:
-        self._parts = at_each_party(partial(training.train, settings=self.settings), tables)
+    def check_scoring(self, table: Table) -> None:
+        """Raise what `scores` would about this party's own table, without any link."""
+        scoring.check(table, self._view)
+
+    def fit(self, tables: Tables, validation: Tables | None = None) -> Self:
+        """`validation` rows are measured after each round, and decide any early stopping."""
+        own: dict[str, Any] = {}
+        if validation is not None:
+            single = isinstance(validation, Table)
+            own["validation"] = {current_links().name: validation} if single else validation
+        self._parts = at_each_party(partial(training.train, settings=self.settings), tables, **own)
         return self
 
-    def scores(self, tables: Tables) -> Scores | None:
+    def scores(self, tables: Tables, contributions: bool = False) -> Scores | None:
         """Predictions with their ids and labels, for `evaluate` or `to_frame`."""
         holder = self._view.manifest.label_holder
-        return at_each_party(scoring.score, tables, part=self._parts).get(holder)
+        work = partial(scoring.score, contributions=contributions)
+        return at_each_party(work, tables, part=self._parts).get(holder)
+
+    def contributions(self, tables: Tables) -> pl.DataFrame | None:
+        """Ids, then parts that add up to each row's margin: the log-odds, the log or the value.
+
+        They are `baseline`, each own column, each partner, and any `offset`. Each split on a row's
+        path credits its column with the change in value from the node to its child.
+        """
+        scores = self.scores(tables, contributions=True)
+        if scores is None or scores.contributions is None:
+            return None
+        return side_by_side([*scores.ids, *scores.contributions])
 
     def predict(self, tables: Tables) -> Array | None:
         scores = self.scores(tables)
@@ -94,13 +117,17 @@ class Boost:
         return model
 
     @property
+    def holds_label_(self) -> bool:
+        return self._view.manifest.target is not None
+
+    @property
     def classes_(self) -> Array | None:
         target = self._view.manifest.target
         return class_values(target.classes) if target and target.classes else None
 
     @property
     def history_(self) -> dict[str, list[float]]:
-        """Each measure after each tree."""
+        """Each measure after each round, also those that early stopping dropped."""
         target = self._view.manifest.target
         return target.history if target else {}
 
@@ -117,6 +144,12 @@ class Boost:
     @property
     def n_trees_(self) -> int:
         return self._view.trees
+
+    @property
+    def n_rounds_(self) -> int | None:
+        """How many rounds the model keeps; a round has a tree for each class, or just one."""
+        target = self._view.manifest.target
+        return self.n_trees_ // len(target.start) if target else None
 
     @property
     def _view(self) -> Part:

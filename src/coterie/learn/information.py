@@ -44,7 +44,9 @@ class Labels:
             gap = encode(np.where(y, 1 / y.sum(), -1 / (~y).sum()), _SHARE_BITS)
             vectors = np.stack([y, gap.view(np.int64)])
             guest = product.Guest(channel, len(y), self._shares[0].size, 64)
-            self._shares.flat = guest.shares(2, lambda which, rows: vectors[which, rows])
+            self._shares.reshape(2, -1)[:] = guest.shares(
+                2, lambda which, rows: vectors[which, rows]
+            )
 
     def open_iv(self) -> Floats:
         sizes = np.zeros(self._shares.shape[1:], np.int64)
@@ -70,7 +72,7 @@ class Columns:
         if columns:
             feature, code = np.divmod(np.arange(columns * bins), bins)
             matrix = Indicators(np.ascontiguousarray(codes), feature, code, code)
-            self._shares.flat = product.Host(channel, matrix, 64).shares(2)
+            self._shares.reshape(2, -1)[:] = product.Host(channel, matrix, 64).shares(2)
 
     def open_iv(self) -> Floats:
         return _open_iv(self._channel, False, self._shares, self._sizes, self._rows)

@@ -69,7 +69,7 @@ class Engine:
             masks, (r, b, rb) = self.supply.bit_triples(len(x))
             flipped = self.supply.unmask_bits(bits ^ masks)
             rx = rb + r * self.group.combine("masked values", x - b, np.add)
-            return np.where(flipped, x - rx, rx)
+            return np.asarray(np.where(flipped, x - rx, rx))
 
         return Shared(self, in_parts(select, bits, x.words), x.bits)
 

@@ -1,7 +1,8 @@
 """One party's channels to all the others, and the few things that all do alike."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from pydantic import JsonValue
@@ -10,6 +11,7 @@ from coterie.errors import CoterieError
 from coterie.net.channel import Channel
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 class Links:
@@ -42,6 +44,15 @@ class Links:
                         f"{_show(theirs.get(key))} at {party}. "
                         "All parties must use the same setting."
                     )
+
+
+def in_parallel(work: Callable[[U], T], peers: Sequence[U]) -> list[T]:
+    """Work with several peers at once, each on its own channel, so that none waits for another."""
+    if len(peers) < 2:
+        return [work(peer) for peer in peers]
+    with ThreadPoolExecutor(len(peers) - 1) as pool:
+        others = pool.map(work, peers[1:])
+        return [work(peers[0]), *others]
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, JsonValue]]:

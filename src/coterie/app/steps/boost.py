@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import coterie
-from coterie.app.report.figures import Bar, Bars, Curve, Figure
+from coterie.app.report.figures import Bar, Bars, Curves, Figure
 from coterie.app.steps.base import Kind, Preview, Result, Seat, Step
 from coterie.disclosure import Disclosure
 from coterie.learn.boost import disclosure
@@ -15,47 +15,52 @@ from coterie.learn.boost.settings import BoostSettings
 class Boost(BoostSettings, Step):
     op = "boost"
     title = "Train boosted trees"
-    takes: ClassVar = {"table": Kind.TABLE}
+    takes: ClassVar = {"table": Kind.TABLE, "validation": Kind.TABLE}
     gives: ClassVar = {"": Kind.MODEL}
 
     table: str
+    validation: str | None = None
 
     def check(self, inputs: Mapping[str, Preview], seat: Seat) -> tuple[Preview, Disclosure]:
-        source = inputs["table"]
+        source, validation = inputs["table"], inputs.get("validation")
         assert source.table is not None
-        coterie.Boost(**self.options()).check(source.table)
-        model = Preview(source.label_holder, columns=tuple(source.table.schema.features))
-        return model, disclosure.training(source.label_holder)
+        self.require_parties(seat.parties)
+        model = coterie.Boost(**self.options())
+        model.check(seat.party, source.table, validation.table if validation else None)
+        own = self.seen_by(seat.party)
+        return source, disclosure.training(source.label_holder, own, validation is not None)
 
     def run(self, inputs: Mapping[str, Any], folder: Path) -> Result:
-        table = inputs["table"]
-        model = coterie.Boost(**self.options()).fit(table)
+        model = coterie.Boost(**self.options()).fit(inputs["table"], inputs.get("validation"))
         model.save(folder)
-        label_holder = table.schema.label is not None
+        rounds, notes = model.n_rounds_, []
+        if rounds is not None and rounds < self.n_estimators:
+            notes.append(f"Early stopping kept {rounds} of up to {self.n_estimators} rounds.")
+        if model.holds_label_ and not any(
+            (model.importances_ | model.partner_importances_).values()
+        ):
+            notes.append("No split was worth making, so every row gets the same score.")
         return Result(
             (model,),
-            len(table),
+            len(inputs["table"]),
             metrics={"trees": model.n_trees_}
-            | {name: values[-1] for name, values in model.history_.items()},
-            figures=(*_learning_curves(model), _importances(model, label_holder)),
+            | {name: values[(rounds or 0) - 1] for name, values in model.history_.items()},
+            notes=tuple(notes),
+            figures=(*_learning_curve(model), _importances(model)),
         )
 
 
-def _learning_curves(model: "coterie.Boost") -> Iterator[Figure]:
-    for name, values in model.history_.items():
-        yield Curve(
-            "Learning curve",
-            "Measured on the training rows after each tree.",
-            x=range(1, len(values) + 1),
-            y=values,
-            x_label="Trees",
-            y_label=name,
-        )
+def _learning_curve(model: "coterie.Boost") -> Iterator[Figure]:
+    if history := model.history_:
+        series = {name.split()[0]: (range(1, len(y) + 1), y) for name, y in history.items()}
+        metric, caption = next(iter(history)).split()[1], "Measured after each round."
+        kept = model.n_rounds_ if model.settings.early_stopping_rounds else None
+        yield Curves("Learning curve", caption, series, "Rounds", metric, x_mark=kept)
 
 
-def _importances(model: "coterie.Boost", label_holder: bool) -> Figure:
+def _importances(model: "coterie.Boost") -> Figure:
     own = model.importances_.items()
-    if not label_holder:
+    if not model.holds_label_:
         caption = "How many splits each of your columns won. Only the label holder knows gains."
         return Bars("Importance", caption, [Bar(column, int(splits)) for column, splits in own])
     bars = [Bar(column, gain) for column, gain in own]

@@ -6,12 +6,13 @@ from typing import Any, ClassVar, Literal
 
 from coterie.app.steps.base import Kind, Preview, Result, Seat, Step
 from coterie.data.output import write_csv
-from coterie.data.schema import find_column
 from coterie.disclosure import Disclosure
 from coterie.learn.boost.disclosure import scoring
+from coterie.learn.models import prepared_like
+from coterie.learn.scores import side_by_side
 from coterie.store.manifest import Manifest, write_manifest
 
-PREDICTIONS = "predictions.csv"
+PREDICTIONS, CONTRIBUTIONS = "predictions.csv", "contributions.csv"
 
 
 class ScoresManifest(Manifest):
@@ -30,22 +31,30 @@ class Predict(Step):
 
     model: str
     table: str
+    contributions: bool = False
 
     def check(self, inputs: Mapping[str, Preview], seat: Seat) -> tuple[Preview, Disclosure]:
         model, table = inputs["model"], inputs["table"].table
         assert table is not None
-        for column in model.columns:
-            find_column(column, table.schema.names, "model")
+        if model.model is not None:
+            model.model.check_scoring(table)
+        elif model.table is not None:
+            prepared_like(model.table, table)
         # The scores go to whoever held the label in training; these rows need not have one.
         return Preview(model.label_holder, table), scoring(model.label_holder)
 
     def run(self, inputs: Mapping[str, Any], folder: Path) -> Result:
         rows = len(inputs["table"])
-        scores = inputs["model"].scores(inputs["table"])
+        scores = inputs["model"].scores(inputs["table"], self.contributions)
         if scores is None:
             write_manifest(folder, ScoresManifest(rows=rows))
             return Result((None,), rows, notes=("The scores go to the label holder only.",))
         write_csv(scores.to_frame(), folder / PREDICTIONS)
         write_manifest(folder, ScoresManifest(rows=rows, file=PREDICTIONS, classes=scores.classes))
         what = f"probability of {scores.classes[-1]!r}" if scores.classes else "predicted value"
-        return Result((scores,), rows, notes=(f"{PREDICTIONS} holds each row's {what}.",))
+        what = "likeliest class and probabilities" if scores.prediction.ndim == 2 else what
+        notes = [f"{PREDICTIONS} holds each row's {what}."]
+        if scores.contributions is not None:
+            write_csv(side_by_side([*scores.ids, *scores.contributions]), folder / CONTRIBUTIONS)
+            notes.append(f"{CONTRIBUTIONS} holds the parts that add up to each row's margin.")
+        return Result((scores,), rows, notes=tuple(notes))

@@ -74,7 +74,8 @@ def centre(level: Level, widths: Widths) -> Challenge:
 def _least_weight(level: Level) -> float:
     """The circuit errs on the strict side. If rows weigh alike, aim between two row counts."""
     least, row = level.settings.min_child_weight, float(level.h.max())
-    return (np.ceil(least / row) - 0.5) * row if row == level.h.min() else least
+    alike = row > 0 and ((level.h == row) | (level.h == 0)).all()
+    return (np.ceil(least / row) - 0.5) * row if alike else least
 
 
 @kernel

@@ -1,6 +1,7 @@
 """What sealed boosting reveals. `sealed` and `scoring` hold every opening listed here."""
 
 from coterie.disclosure import Disclosure
+from coterie.learn.boost.settings import BoostSettings
 from coterie.learn.join import ALIGNMENT
 
 _PATHS_ADD_UP = (
@@ -15,40 +16,54 @@ _PARTNER_INFERS = (
 )
 
 
-def training(label_holder: bool) -> Disclosure:
-    if label_holder:
-        return ALIGNMENT + Disclosure(
-            reveals=(
-                "The trees' shapes: how many nodes each has at each depth.",
-                "To each partner: which nodes it won, and with which of its own candidate splits.",
-            ),
-            learns=(
-                "How many candidate splits each partner has.",
-                "For each node, the rounded gain of each partner that beats your own best split.",
-                "At a partner's split, which way the node's own rows go.",
-            ),
-            hidden=(
-                "Labels, gradients, leaf weights and gains.",
-                "Your column names, values and thresholds, and rows' directions at your splits.",
-            ),
-            follows=(_PARTNER_INFERS, _PATHS_ADD_UP),
-        )
-    return ALIGNMENT + Disclosure(
-        reveals=(
-            "How many candidate splits you have.",
-            "For each node, your best split's rounded gain, if it beats the label holder's own.",
-            "At each of your splits, which way the node's own rows go.",
+def training(label_holder: bool, settings: BoostSettings, validating: bool) -> Disclosure:
+    statement = ALIGNMENT + _told(
+        label_holder,
+        by_holder=(
+            "The trees' shapes: how many there are in a round (one, or one for each class), and "
+            "how many nodes each has at each depth.",
+            "Which nodes a partner won, and with which of its own candidate splits (told to that "
+            "partner alone).",
         ),
-        learns=(
-            "The trees' shapes: how many nodes each has at each depth.",
-            "Which nodes you won, and with which of your own candidate splits.",
+        by_partner=(
+            "How many candidate splits a partner has.",
+            "For each node, the rounded gain of each partner that beats the label holder's best.",
+            "At a split that a partner won, which way the node's own rows go.",
         ),
-        hidden=(
-            "Your column names, values, thresholds and histograms.",
-            "Which way a row would go at a split that it does not reach.",
-        ),
-        follows=(_PATHS_ADD_UP, _PARTNER_INFERS),
     )
+    if validating:
+        statement += _told(
+            label_holder,
+            by_holder=("After how many rounds training stops, and how many are kept.",),
+            by_partner=("Which way each validation row goes at partners' splits on its path.",),
+        )
+    if settings.monotone_constraints or label_holder:  # a partner's may be in its copy alone
+        statement += _told(
+            label_holder,
+            by_partner=("At a split that a partner won, its monotone constraint, if any.",),
+        )
+    if settings.seen_by(None).monotone_constraints:
+        named = ("Who has each column that monotone_constraints names for all parties.",)
+        statement += Disclosure(reveals=named, learns=named)
+    hidden = (
+        (
+            "Labels, weights, gradients, leaf values and gains.",
+            "Your column names, values and thresholds, and rows' directions at your splits.",
+        )
+        if label_holder
+        else (
+            "Your column names, values, thresholds and histograms, and any sample of columns.",
+            "Which way a row would go at a split that it does not reach.",
+        )
+    )
+    return statement + Disclosure(hidden=hidden, follows=(_PARTNER_INFERS, _PATHS_ADD_UP))
+
+
+def _told(
+    label_holder: bool, by_holder: tuple[str, ...] = (), by_partner: tuple[str, ...] = ()
+) -> Disclosure:
+    """Partners tell the label holder, and it tells them; they tell each other nothing."""
+    return Disclosure(by_holder, by_partner) if label_holder else Disclosure(by_partner, by_holder)
 
 
 def scoring(label_holder: bool) -> Disclosure:

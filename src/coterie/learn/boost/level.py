@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from coterie.arrays import Bytes, Floats, Ints, kernel, spans
+from coterie.arrays import Bytes, Flags, Floats, Ints, kernel, spans
 from coterie.crypto.indicators import TOGETHER, Indicators
 from coterie.crypto.vectors import add_pair
 from coterie.learn.boost.settings import BoostSettings
@@ -19,9 +19,14 @@ class Level:
     g: Floats
     h: Floats
     node: Ints  # of each row; `count` for a row that is in none
-    count: int
+    bounds: Floats  # (2, count): the least and the greatest weight of a leaf under each node
     own: Indicators  # the label holder's candidates
+    permitted: Flags  # as `Features.permitted` gives it
     settings: BoostSettings
+
+    @property
+    def count(self) -> int:
+        return int(self.bounds.shape[1])
 
     def by_node(self, values: Floats) -> Floats:
         return np.asarray(np.bincount(self.node, values, self.count + 1)[:-1], np.float64)
@@ -33,25 +38,29 @@ class Level:
 
     @cached_property
     def least_gain(self) -> float:
-        return max(self.settings.gamma, _LEAST_GAIN * float(np.square(self.g).sum() / self.h.sum()))
+        worth = float(np.square(self.g).sum() / (self.h.sum() or 1))
+        return max(self.settings.gamma, _LEAST_GAIN * worth)
 
-    def weights(self) -> Floats:
-        g, h = self.totals
-        weights: Floats = -g / (h + self.settings.reg_lambda)
-        return weights
+    def weights(self, g: Floats, h: Floats, nodes: slice = slice(None)) -> Floats:
+        """The best leaves, within their nodes' bounds, for sums (..., nodes)."""
+        return np.clip(-g / (h + self.settings.reg_lambda), *self.bounds[:, nodes])
 
-    def gains(self, left_g: Floats, left_h: Floats, nodes: slice = slice(None)) -> Floats:
+    def gains(
+        self, left_g: Floats, left_h: Floats, permitted: Flags, nodes: slice = slice(None)
+    ) -> Floats:
         """From sums (..., nodes) over a split's left side. Zero where the split is not allowed."""
-        (g, h), penalty = self.totals[:, nodes], self.settings.reg_lambda
-        gains = (
-            left_g**2 / (left_h + penalty)
-            + (g - left_g) ** 2 / (h - left_h + penalty)
-            - g**2 / (h + penalty)
+        g, h = self.totals[:, nodes]
+        sides = [(left_g, left_h), (g - left_g, h - left_h), (g, h)]
+        leaves = [self.weights(*sums, nodes) for sums in sides]
+        left, right, whole = (
+            -w * (2 * g + (h + self.settings.reg_lambda) * w)
+            for w, (g, h) in zip(leaves, sides, strict=True)
         )
+        gains = left + right - whole
         # The floor keeps rounding errors from passing an empty side off as a light one.
         least_weight = np.maximum(self.settings.min_child_weight, 1e-9 * h)
         allowed = (np.minimum(left_h, h - left_h) >= least_weight) & (gains > self.least_gain)
-        return np.where(allowed, gains, 0.0)
+        return np.where(allowed & np.where(leaves[0] > leaves[1], *permitted), gains, 0.0)
 
     @cached_property
     def best(self) -> tuple[Floats, Ints]:
@@ -65,7 +74,7 @@ class Level:
             _add_pairs(matrix.codes, matrix.starts, rows, self.node[rows] - nodes.start, pairs,
                        histogram)  # fmt: skip
             left = matrix.range_sums(histogram.T)
-            gains = self.gains(left.real, left.imag, nodes)
+            gains = self.gains(left.real, left.imag, self.permitted[..., None], nodes)
             gain[nodes], candidate[nodes] = gains.max(axis=0), gains.argmax(axis=0)
         return gain, candidate
 

@@ -10,9 +10,11 @@ from pydantic import BaseModel
 from coterie.arrays import Array, Floats, Ints
 from coterie.learn.boost.settings import BoostSettings, ObjectiveName
 from coterie.learn.boost.splits import Column, Splits
-from coterie.store.parts import PartManifest, damaged, load_part, save_part
+from coterie.learn.models import ModelManifest
+from coterie.store.parts import damaged, load_part, save_part
 
 LEAF, OWN = -1, 0  # a node's owner; partners are 1, 2, ... in name order
+_ALONE = "alone."
 
 
 @dataclass
@@ -55,19 +57,37 @@ class Forest:
         return cls(np.cumsum(sizes) - sizes, wins, value, owner, split, gain, left)
 
 
+@dataclass(frozen=True)
+class Win:
+    """A node that a partner won."""
+
+    depth: int
+    candidate: int
+
+
+def tally(trees: list[list[Win]], candidates: Splits, depths: int) -> tuple[Splits, Ints]:
+    """A partner's splits, and how many it has at each tree and depth."""
+    counts = np.zeros((len(trees), depths), np.int64)
+    for tree, wins in enumerate(trees):
+        for win in wins:
+            counts[tree, win.depth] += 1
+    chosen = np.array([win.candidate for wins in trees for win in wins], np.int64)
+    return candidates.take(chosen), counts
+
+
 class Target(BaseModel):
     """What only the label holder knows of the task."""
 
     objective: ObjectiveName
     classes: list[str] | None
-    start: float
-    history: dict[str, list[float]]
+    start: list[float]  # for each output
+    has_offset: bool
+    history: dict[str, list[float]] = {}
 
 
-class BoostManifest(PartManifest):
+class BoostManifest(ModelManifest):
     kind: Literal["boost"] = "boost"
     version: int = 1
-    label_holder: str
     settings: BoostSettings
     columns: list[Column]
     target: Target | None
@@ -78,14 +98,11 @@ class Part:
     manifest: BoostManifest
     splits: Splits  # this party's own, by tree and then depth
     held: Forest | Ints  # a partner holds only how many nodes it won: (trees, depths)
+    alone: tuple[Splits, Forest] | None = None  # the label holder's model without any partner
 
     @property
     def trees(self) -> int:
         return len(self.held.root if isinstance(self.held, Forest) else self.held)
-
-    @property
-    def partners(self) -> list[str]:
-        return [party for party in self.manifest.parties if party != self.manifest.label_holder]
 
     def importances(self) -> dict[str, float]:
         """By own column: total gain at the label holder, and number of splits at a partner."""
@@ -96,25 +113,33 @@ class Part:
     def partner_importances(self) -> dict[str, float]:
         if not isinstance(forest := self.held, Forest):
             return {}
-        partners = enumerate(self.partners, OWN + 1)
+        partners = enumerate(self.manifest.partners, OWN + 1)
         return {name: float(forest.gain[forest.owner == who].sum()) for who, name in partners}
 
     def save(self, folder: Path) -> None:
         held = vars(self.held) if isinstance(self.held, Forest) else {"wins": self.held}
-        save_part(folder, self.manifest, self.splits.arrays() | held)
+        arrays = self.splits.arrays() | held
+        if self.alone:
+            alone = self.alone[0].arrays() | vars(self.alone[1])
+            arrays |= {_ALONE + name: array for name, array in alone.items()}
+        save_part(folder, self.manifest, arrays)
 
     @classmethod
     def load(cls, folder: Path) -> "Part":
         manifest, arrays = load_part(folder, BoostManifest)
         try:
             splits = Splits(manifest.columns, *_pick(arrays, Splits))
-            held = Forest(*_pick(arrays, Forest)) if manifest.target else arrays["wins"]
-            part = cls(manifest, splits, held)
+            if manifest.target:
+                alone_splits = Splits(manifest.columns, *_pick(arrays, Splits, _ALONE))
+                alone = alone_splits, Forest(*_pick(arrays, Forest, _ALONE))
+                part = cls(manifest, splits, Forest(*_pick(arrays, Forest)), alone)
+            else:
+                part = cls(manifest, splits, arrays["wins"])
             part.importances()  # fails if the arrays and the columns do not fit together
         except (KeyError, IndexError, TypeError, ValueError):
             raise damaged(folder) from None
         return part
 
 
-def _pick(arrays: dict[str, Array], kind: type) -> list[Array]:
-    return [arrays[item.name] for item in fields(kind) if item.name != "columns"]
+def _pick(arrays: dict[str, Array], kind: type, prefix: str = "") -> list[Array]:
+    return [arrays[prefix + item.name] for item in fields(kind) if item.name != "columns"]

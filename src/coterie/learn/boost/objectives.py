@@ -1,66 +1,137 @@
-"""Losses, with their derivatives in the margin."""
+"""Losses, with XGBoost's derivatives. A margin is (outputs, rows); only softmax has several."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, log_softmax, softmax, xlogy
 
 from coterie.arrays import Floats
-from coterie.learn.boost.settings import ObjectiveName
+from coterie.learn.boost.settings import BoostSettings, MetricName, ObjectiveName
+
+_FLATTEST = 1e-16
+_POISSON_STEP = 0.7
 
 
 class Objective(ABC):
-    metric: ClassVar[str]
+    metric: MetricName
+    power: float | None = None  # of the variance, under a log link
+    max_delta_step = np.inf
 
     @abstractmethod
-    def start(self, y: Floats) -> float:
-        """The best constant margin."""
+    def start(self, y: Floats, weight: Floats, offset: Floats) -> list[float]:
+        """The best constant margin for each output."""
 
     @abstractmethod
-    def predict(self, margin: Floats) -> Floats: ...
+    def predict(self, margin: Floats) -> Floats:
+        """(rows,), or (rows, classes)."""
 
     @abstractmethod
     def derivatives(self, y: Floats, margin: Floats) -> tuple[Floats, Floats]: ...
 
     @abstractmethod
-    def loss(self, y: Floats, margin: Floats) -> float: ...
+    def loss(self, y: Floats, margin: Floats, weight: Floats) -> float: ...
 
 
 class Logistic(Objective):
     metric = "logloss"
 
-    def start(self, y: Floats) -> float:
-        return float(logit(y.mean()))
+    def start(self, y: Floats, weight: Floats, offset: Floats) -> list[float]:
+        start = np.log((weight @ y) / (weight @ (1 - y))) - np.average(offset, weights=weight)
+        for _ in range(30 if offset.any() else 0):
+            g, h = self.derivatives(y, start + offset)
+            start -= np.clip((weight @ g) / (weight @ h), -1, 1)
+        return [float(start)]
 
     def predict(self, margin: Floats) -> Floats:
-        return expit(margin)
+        return np.asarray(expit(margin[0]))
 
     def derivatives(self, y: Floats, margin: Floats) -> tuple[Floats, Floats]:
         p = expit(margin)
-        return p - y, np.maximum(p * (1 - p), 1e-16)
+        return p - y, np.maximum(p * (1 - p), _FLATTEST)
 
-    def loss(self, y: Floats, margin: Floats) -> float:
-        return float(np.mean(np.logaddexp(0, margin) - y * margin))
+    def loss(self, y: Floats, margin: Floats, weight: Floats) -> float:
+        against = (1 - 2 * y) * margin[0]
+        losses = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
+        return float(np.average(losses, weights=weight))
+
+
+class Softmax(Objective):
+    metric = "mlogloss"
+
+    def start(self, y: Floats, weight: Floats, offset: Floats) -> list[float]:
+        logs = np.log(np.bincount(y.astype(np.int64), weight))
+        return list(logs - logs.mean())
+
+    def predict(self, margin: Floats) -> Floats:
+        return softmax(margin, axis=0).T
+
+    def derivatives(self, y: Floats, margin: Floats) -> tuple[Floats, Floats]:
+        p = softmax(margin, axis=0)
+        return p - (y == np.arange(len(p))[:, None]), np.maximum(2 * p * (1 - p), _FLATTEST)
+
+    def loss(self, y: Floats, margin: Floats, weight: Floats) -> float:
+        logs = log_softmax(margin, axis=0)[y.astype(np.int64), np.arange(len(y))]
+        return -float(np.average(logs, weights=weight))
 
 
 class SquaredError(Objective):
     metric = "rmse"
 
-    def start(self, y: Floats) -> float:
-        return float(y.mean())
+    def start(self, y: Floats, weight: Floats, offset: Floats) -> list[float]:
+        return [float(np.average(y - offset, weights=weight))]
 
     def predict(self, margin: Floats) -> Floats:
-        return margin
+        return margin.ravel()
 
     def derivatives(self, y: Floats, margin: Floats) -> tuple[Floats, Floats]:
-        return margin - y, np.ones_like(y)
+        return margin - y, np.ones_like(margin)
 
-    def loss(self, y: Floats, margin: Floats) -> float:
-        return float(np.sqrt(np.mean((margin - y) ** 2)))
+    def loss(self, y: Floats, margin: Floats, weight: Floats) -> float:
+        return float(np.sqrt(np.average((margin[0] - y) ** 2, weights=weight)))
 
 
-OBJECTIVES: dict[ObjectiveName, Objective] = {
-    "binary:logistic": Logistic(),
-    "reg:squarederror": SquaredError(),
-}
+class Tweedie(Objective):
+    """Poisson at power 1, and Gamma at power 2."""
+
+    metric = "deviance"
+    power: float
+
+    def __init__(self, power: float) -> None:
+        self.power = power
+        # Unlike XGBoost we cap Gamma's steps too: far above its labels, Newton's step is huge.
+        self.max_delta_step = _POISSON_STEP if power == 1 else 5.0
+
+    def start(self, y: Floats, weight: Floats, offset: Floats) -> list[float]:
+        pull, push = self._terms(y, offset)
+        return [float(np.log((weight @ pull) / (weight @ push)))]
+
+    def predict(self, margin: Floats) -> Floats:
+        return np.exp(margin.ravel())
+
+    def derivatives(self, y: Floats, margin: Floats) -> tuple[Floats, Floats]:
+        pull, push = self._terms(y, margin)
+        h = (self.power - 1) * pull + (2 - self.power) * push
+        return push - pull, h * np.exp(_POISSON_STEP) if self.power == 1 else h
+
+    def loss(self, y: Floats, margin: Floats, weight: Floats) -> float:
+        p, mean = self.power, self.predict(margin)
+        if p == 1:
+            half = xlogy(y, y / mean) - y + mean
+        elif p == 2:
+            half = np.log(mean / y) + y / mean - 1
+        else:
+            pull, push = self._terms(y, margin[0])
+            half = y ** (2 - p) / ((1 - p) * (2 - p)) - pull / (1 - p) + push / (2 - p)
+        return 2 * float(np.average(half, weights=weight))
+
+    def _terms(self, y: Floats, margin: Floats) -> tuple[Floats, Floats]:
+        return y * np.exp((1 - self.power) * margin), np.exp((2 - self.power) * margin)
+
+
+def objective_of(name: ObjectiveName, settings: BoostSettings) -> Objective:
+    powers = {"count:poisson": 1, "reg:gamma": 2, "reg:tweedie": settings.tweedie_variance_power}
+    if name in powers:
+        return Tweedie(powers[name])
+    if name == "binary:logistic":
+        return Logistic()
+    return SquaredError() if name == "reg:squarederror" else Softmax()

@@ -3,43 +3,13 @@
 import numpy as np
 
 from coterie.arrays import Array, Flags, Floats, Ints
-from coterie.crypto.indicators import Indicators
 from coterie.crypto.lookup import NOTHING
 from coterie.learn.boost.centring import Challenge
 from coterie.learn.boost.choosing import Widths, best_in_plain
-from coterie.learn.boost.scoring import offers
-from coterie.learn.boost.sealed import Win
+from coterie.learn.boost.features import Features
+from coterie.learn.boost.model import Win, tally
 from coterie.learn.boost.splits import Splits
-
-
-class PlainPartner:
-    def __init__(self, matrix: Indicators) -> None:
-        self._matrix, self.candidates = matrix, len(matrix)
-        self.wins: list[list[Win]] = []
-        self._won: list[Win] = []
-        self._depth = 0
-
-    def contest(self, challenge: Challenge) -> Ints:
-        matrix, count = self._matrix, len(challenge.limit)
-        histogram = np.zeros((matrix.starts[-1], count + 1), np.int64)
-        for start, codes in zip(matrix.starts, matrix.codes, strict=False):
-            np.add.at(histogram, (start + codes, challenge.node), challenge.words)
-        sums = matrix.range_sums(histogram).T[:count] + challenge.constant[:, None]
-        widths = Widths.for_rows(matrix.rows)
-        scores, self._entry = best_in_plain(
-            widths, sums, np.ones((2, len(matrix)), np.bool_), challenge.limit, challenge.bar()
-        )
-        return scores
-
-    def route(self, won: Flags, slot: Ints) -> Flags:
-        winners = self._entry[won] - 1
-        self._won += [Win(self._depth, int(winner)) for winner in winners]
-        self._depth += 1
-        return np.where(slot == NOTHING, False, self._matrix.cells(np.append(winners, 0)[slot]))
-
-    def end_tree(self) -> None:
-        self.wins.append(self._won)
-        self._won, self._depth = [], 0
+from coterie.learn.boost.walk import offers
 
 
 class PlainDirections:
@@ -50,3 +20,43 @@ class PlainDirections:
         table = np.vstack([next(self._tables), np.zeros(len(wanted), np.bool_)])
         found: Flags = table[wanted, np.arange(len(wanted))]
         return found
+
+
+class PlainPartner:
+    def __init__(self, own: Features, max_depth: int) -> None:
+        self._own, self._max_depth, self.candidates = own, max_depth, len(own.matrix)
+        self.trees: list[list[Win]] = []
+        self._won: list[Win] = []
+        self._depth = self._round_start = 0
+        self._validation: PlainDirections | None = None
+
+    def contest(self, challenge: Challenge) -> Ints:
+        matrix, count = self._own.matrix, len(challenge.limit)
+        histogram = np.zeros((matrix.starts[-1], count + 1), np.int64)
+        for start, codes in zip(matrix.starts, matrix.codes, strict=False):
+            np.add.at(histogram, (start + codes, challenge.node), challenge.words)
+        sums = matrix.range_sums(histogram).T[:count] + challenge.constant[:, None]
+        inputs = (sums, self._own.permitted(len(self.trees)), challenge.limit, challenge.bar())
+        scores, self._entry = best_in_plain(Widths.for_rows(matrix.rows), *inputs)
+        return scores
+
+    def route(self, won: Flags, slot: Ints) -> tuple[Flags, Ints]:
+        winners = self._entry[won] - 1
+        self._won += [Win(self._depth, int(winner)) for winner in winners]
+        self._depth += 1
+        left = self._own.matrix.cells(np.append(winners, 0)[slot]) & (slot != NOTHING)
+        return left, self._own.direction[winners]
+
+    def end_tree(self) -> None:
+        self.trees.append(self._won)
+        self._won, self._depth = [], 0
+
+    def open_bits(self, wanted: Array, width: int) -> Flags:
+        if self._validation is None:
+            assert self._own.validation is not None
+            newest = tally(self.trees[self._round_start :], self._own.splits, self._max_depth)
+            self._validation = PlainDirections(*newest, self._own.validation)
+        return self._validation.open_bits(wanted, width)
+
+    def end_round(self, go_on: bool) -> None:
+        self._round_start, self._validation = len(self.trees), None

@@ -6,25 +6,30 @@ by `crypto.lookup`. Semi-honest. `disclosure` says who learns what; the openings
 
     to the guest   the larger of its own bar and the host's best score
     to the host    whether it won the node, and if so with which candidate
-    to the guest   if the host won, which way each of the node's own rows goes
+    to the guest   if the host won, which way each of the node's own rows goes, and whether
+                   the split is under a monotone constraint, and in which direction
 
-Besides, the guest is told the number of candidates, and the host the number of nodes at each depth.
+Besides, the guest is told the number of candidates, and the host the number of nodes at each depth,
+of trees in a round, and of rounds grown and kept. Validation rows are routed as in `scoring`.
 Message sizes depend on those counts, the row count and the number of nodes won, and on nothing
 else.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 
 from coterie.arrays import Array, Flags, Ints, spans
 from coterie.crypto import lookup, product
-from coterie.crypto.indicators import Indicators
 from coterie.learn.boost.centring import Challenge
 from coterie.learn.boost.choosing import Widths, best_on_shares
+from coterie.learn.boost.features import Features
+from coterie.learn.boost.model import Win, tally
+from coterie.learn.boost.settings import BoostSettings
+from coterie.learn.boost.task import MAX_CLASSES
+from coterie.learn.boost.walk import offers
 from coterie.mpc.gates import Gates, from_bits
 from coterie.mpc.pair import PairSupply
 from coterie.net.channel import Channel
+from coterie.progress import track
 
 _LANES = 1 << 16  # candidates in the circuit at once
 
@@ -32,12 +37,13 @@ _LANES = 1 << 16  # candidates in the circuit at once
 class SealedPartner:
     """The guest's side."""
 
-    def __init__(self, channel: Channel, rows: int) -> None:
+    def __init__(self, channel: Channel, rows: int, outputs: int) -> None:
         self._channel, self._widths = channel, Widths.for_rows(rows)
         self.candidates = channel.recv_count("candidates", product.MAX_COLUMNS)
+        channel.send_count("trees a round", outputs)
+        self.open_bits = lookup.Asker(channel).open_bits
         if self.candidates:
             self._gates = Gates(PairSupply(channel, first=True))
-            self._lookup = lookup.Asker(channel)
             self._product = product.Guest(channel, rows, self.candidates, self._widths.total)
 
     def contest(self, challenge: Challenge) -> Ints:
@@ -45,68 +51,85 @@ class SealedPartner:
         self._channel.send_count("nodes", count)
         sums = self._product.shares(count, challenge.vectors)
         sums += challenge.constant.view(np.uint64)[:, None]
-        score, self._entry = _best(
-            self._gates, self._widths, sums, challenge.limit, challenge.bar()
-        )
+        unknown = np.zeros((2, self.candidates), np.bool_)
+        inputs = (sums, unknown, challenge.limit, challenge.bar())
+        score, self._entry = _best(self._gates, self._widths, *inputs)
         scores: Ints = from_bits(self._gates.open_to_us("best score", score))
         return scores
 
-    def route(self, won: Flags, slot: Ints) -> Flags:
+    def route(self, won: Flags, slot: Ints) -> tuple[Flags, Ints]:
         self._channel.send("nodes won", won.view(np.uint8))
         self._gates.open_to(self._channel.peer, "winning candidates", self._entry[:, won])
-        return self._lookup.open_bits(slot, int(won.sum()))
+        left = self.open_bits(slot, int(won.sum()))
+        return left, np.sign(self._channel.recv("monotone", np.int64, int(won.sum())))
 
     def end_tree(self) -> None:
         self._channel.send_count("nodes", 0)
 
+    def end_round(self, go_on: bool) -> None:
+        self._channel.send_count("go on", go_on)
 
-@dataclass(frozen=True)
-class Win:
-    depth: int
-    candidate: int
+    def keep(self, trees: int) -> None:
+        self._channel.send_count("trees kept", trees)
 
 
 class SealedHost:
     """The host's side."""
 
-    def __init__(self, channel: Channel, matrix: Indicators) -> None:
-        self._channel, self._matrix, self._widths = channel, matrix, Widths.for_rows(matrix.rows)
-        channel.send_count("candidates", len(matrix))
-        if len(matrix):
+    def __init__(self, channel: Channel, own: Features, settings: BoostSettings) -> None:
+        self._channel, self._own, self._settings = channel, own, settings
+        self._widths = Widths.for_rows(own.matrix.rows)
+        channel.send_count("candidates", len(own.matrix))
+        self._outputs = channel.recv_count("trees a round", MAX_CLASSES)
+        self._lookup = lookup.Owner(channel)
+        if len(own.matrix):
             self._gates = Gates(PairSupply(channel, first=False))
-            self._lookup = lookup.Owner(channel)
-            self._product = product.Host(channel, matrix, self._widths.total)
+            self._product = product.Host(channel, own.matrix, self._widths.total)
 
-    def help_grow(self, max_depth: int) -> list[Win]:
+    def help(self) -> list[list[Win]]:
+        """What we won in each tree that the model keeps."""
+        own, trees = self._own, list[list[Win]]()
+        for _ in track(range(self._settings.n_estimators), "growing trees"):
+            newest = [self._tree(own.permitted(len(trees) + i)) for i in range(self._outputs)]
+            trees += newest
+            if own.validation is not None:
+                splits, wins = tally(newest, own.splits, self._settings.max_depth)
+                for directions in offers(splits, wins, own.validation):
+                    self._lookup.open_bits(directions)
+            if not self._channel.recv_count("go on", 1):
+                break
+        return trees[: self._channel.recv_count("trees kept", len(trees))]
+
+    def _tree(self, permitted: Flags) -> list[Win]:
         wins: list[Win] = []
-        depth, most = 0, min(len(self._matrix), 1)
+        depth, most = 0, min(len(self._own.matrix), 1)
         while count := self._channel.recv_count("nodes", most):
-            wins += [Win(depth, candidate) for candidate in self._level(count)]
+            wins += [Win(depth, int(candidate)) for candidate in self._level(count, permitted)]
             depth += 1
-            most = min(2 * count, self._matrix.rows) if depth < max_depth else 0
+            most = min(2 * count, self._own.matrix.rows) if depth < self._settings.max_depth else 0
         return wins
 
-    def _level(self, count: int) -> list[int]:
-        unknown = np.zeros(count, np.int64)
-        score, entry = _best(
-            self._gates, self._widths, self._product.shares(count), unknown, unknown
-        )
+    def _level(self, count: int, permitted: Flags) -> Ints:
+        matrix, unknown = self._own.matrix, np.zeros(count, np.int64)
+        inputs = (self._product.shares(count), permitted, unknown, unknown)
+        score, entry = _best(self._gates, self._widths, *inputs)
         self._gates.open_to(self._channel.peer, "best score", score)
 
         won = self._channel.recv("nodes won", np.uint8, count) != 0
-        winners = from_bits(self._gates.open_to_us("winning candidates", entry[:, won])) - 1
-        if not ((winners >= 0) & (winners < len(self._matrix))).all():
+        winners: Ints = from_bits(self._gates.open_to_us("winning candidates", entry[:, won])) - 1
+        if not ((winners >= 0) & (winners < len(matrix))).all():
             raise self._channel.refusal("winning candidates")
-        table = np.array([self._matrix.column(winner) for winner in winners], np.bool_)
-        self._lookup.open_bits(table.reshape(-1, self._matrix.rows))
-        return [int(winner) for winner in winners]
+        table = np.array([matrix.column(winner) for winner in winners], np.bool_)
+        self._lookup.open_bits(table.reshape(-1, matrix.rows))
+        self._channel.send("monotone", self._own.direction[winners])
+        return winners
 
 
-def _best(gates: Gates, widths: Widths, sums: Array, limit: Ints, bar: Ints) -> tuple[Array, Array]:
-    parts = spans(len(sums), max(_LANES // sums.shape[1], 1))
-    permitted = np.full((2, sums.shape[1]), not gates.first)
+def _best(
+    gates: Gates, widths: Widths, sums: Array, permitted: Flags, limit: Ints, bar: Ints
+) -> tuple[Array, Array]:
     found = [
         best_on_shares(gates, widths, sums[part], permitted, limit[part], bar[part])
-        for part in parts
+        for part in spans(len(sums), max(_LANES // sums.shape[1], 1))
     ]
     return np.hstack([score for score, _ in found]), np.hstack([entry for _, entry in found])

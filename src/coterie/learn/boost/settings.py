@@ -1,17 +1,29 @@
 """What a user can set. Names and meanings are XGBoost's."""
 
-from typing import Literal
+from collections.abc import Collection
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
+from coterie.errors import CoterieError, suggestion
 from coterie.settings import Settings
 
-ObjectiveName = Literal["binary:logistic", "reg:squarederror"]
+ObjectiveName = Literal[
+    "binary:logistic",
+    "multi:softprob",
+    "multi:softmax",
+    "reg:squarederror",
+    "count:poisson",
+    "reg:gamma",
+    "reg:tweedie",
+]
+MetricName = Literal["logloss", "mlogloss", "auc", "rmse", "mae", "deviance"]
+Direction = Literal[-1, 0, 1]
 MAX_DEPTH = 16
 
 
 class BoostSettings(Settings):
-    objective: ObjectiveName | None = None  # by default, logistic for a two-valued label
+    objective: ObjectiveName | None = None  # by default, what the label's values suggest
     n_estimators: int = Field(100, ge=1, le=100_000)
     max_depth: int = Field(5, ge=1, le=MAX_DEPTH)
     max_bin: int = Field(32, ge=2, le=256)
@@ -19,4 +31,31 @@ class BoostSettings(Settings):
     reg_lambda: float = Field(1.0, gt=0)
     min_child_weight: float = Field(1.0, ge=0)
     gamma: float = Field(0.0, ge=0)
+    max_delta_step: float | None = Field(None, ge=0)
+    subsample: float = Field(1.0, gt=0, le=1)
+    colsample_bytree: float = Field(1.0, gt=0, le=1)
+    scale_pos_weight: float = Field(1.0, gt=0)
+    tweedie_variance_power: float = Field(1.5, gt=1, lt=2)
+    eval_metric: MetricName | None = None
+    early_stopping_rounds: int | None = Field(None, ge=1)
+    # By column, for whichever party has it; or by party and then column, which stays private.
+    monotone_constraints: dict[str, Direction | dict[str, Direction]] = Field(default_factory=dict)
     seed: int = 0
+
+    def seen_by(self, party: str | None) -> Self:
+        """Without any other party's private constraints."""
+        kept = {
+            key: value
+            for key, value in self.monotone_constraints.items()
+            if key == party or not isinstance(value, dict)
+        }
+        return self.model_copy(update={"monotone_constraints": kept})
+
+    def require_parties(self, parties: Collection[str]) -> None:
+        for name, value in self.monotone_constraints.items():
+            if isinstance(value, dict) and name not in parties:
+                advice = suggestion(name, parties)
+                raise CoterieError(f"monotone_constraints: there is no party {name!r}. {advice}")
+
+    def terms(self) -> dict[str, Any]:
+        return self.seen_by(None).model_dump(mode="json")
