@@ -9,18 +9,48 @@ if TYPE_CHECKING:
     from coterie.app.api import evaluate, psi, split
     from coterie.app.estimators import Boost
     from coterie.app.party import connect
+    from coterie.app.rules import apply, filter, prepare, sample, woe
+    from coterie.app.statistics import scorecard, stability, summary
     from coterie.data.table import Table
+    from coterie.learn.rules.saved import Rules
 
-__all__ = ["Boost", "CoterieError", "PeerError", "Table", "connect", "evaluate", "psi", "split"]
+__all__ = [
+    "Boost",
+    "CoterieError",
+    "PeerError",
+    "Rules",
+    "Table",
+    "apply",
+    "connect",
+    "evaluate",
+    "filter",
+    "prepare",
+    "psi",
+    "sample",
+    "scorecard",
+    "split",
+    "stability",
+    "summary",
+    "woe",
+]
 
 # Loaded on first use, so that the command line starts at once.
 _HOMES = {
     "Boost": "app.estimators",
+    "Rules": "learn.rules.saved",
     "Table": "data.table",
+    "apply": "app.rules",
     "connect": "app.party",
     "evaluate": "app.api",
+    "filter": "app.rules",
+    "prepare": "app.rules",
     "psi": "app.api",
+    "sample": "app.rules",
+    "scorecard": "app.statistics",
     "split": "app.api",
+    "stability": "app.statistics",
+    "summary": "app.statistics",
+    "woe": "app.rules",
 }
 
 

@@ -59,16 +59,21 @@ class Job:
         return _beside(self.path, path)
 
     def inputs(self, step: str) -> dict[str, str]:
-        """What each of a step's input keys names."""
-        return self.steps[step].inputs()
+        """What each of a step's input keys names. A step's name also stands for its rules."""
+        inputs = self.steps[step].inputs()
+        for key, name in inputs.items():
+            wants_rules = self.steps[step].takes[key] is Kind.RULES
+            if wants_rules and name in self.steps and ".rules" in self.steps[name].gives:
+                inputs[key] = f"{name}.rules"
+        return inputs
 
     def outputs(self, step: str) -> dict[str, Kind]:
         return {step + suffix: kind for suffix, kind in self.steps[step].gives.items()}
 
     def is_folder(self, reference: str, kind: Kind) -> bool:
-        """Whether an input is a saved model, as any model is that the job does not name."""
+        """Whether an input was saved earlier, as are any model or rules that the job lacks."""
         names = {*self.tables, *self.steps, *(out for s in self.steps for out in self.outputs(s))}
-        return kind is Kind.MODEL and reference not in names
+        return kind in (Kind.MODEL, Kind.RULES) and reference not in names
 
     def require_party(self, name: str) -> None:
         if name not in self.parties:
@@ -80,8 +85,8 @@ class Job:
         for name, step in self.steps.items():
             steps[name] = {"op": step.op, **step.terms()}
             for key, reference in self.inputs(name).items():
-                if self.is_folder(reference, step.takes[key]):
-                    steps[name][key] = "a saved model"
+                saved = self.is_folder(reference, step.takes[key])
+                steps[name][key] = f"{step.takes[key]} saved earlier" if saved else reference
         return {
             "seed": self.seed,
             "parties": sorted(self.parties),
@@ -102,7 +107,7 @@ def load_job(path: str | Path) -> Job:
         for name, section in _sections(document.tables, "tables").items()
     }
     steps = {
-        name: _step(section, f"steps.{name}", document.seed)
+        name: _step(section, f"steps.{name}", document.seed, parties)
         for name, section in _sections(document.steps, "steps").items()
     }
     if not steps:
@@ -210,7 +215,7 @@ def _sources(section: Mapping[str, Any], where: str, parties: Collection[str]) -
     return sources
 
 
-def _step(section: Mapping[str, Any], where: str, seed: int) -> Step:
+def _step(section: Mapping[str, Any], where: str, seed: int, parties: Collection[str]) -> Step:
     settings = dict(section)
     if "op" not in settings:
         if typos := get_close_matches("op", settings, n=1):
@@ -220,7 +225,7 @@ def _step(section: Mapping[str, Any], where: str, seed: int) -> Step:
         raise CoterieError(f"{where}: unknown op {op!r}. {suggestion(op, OPS)}")
     if "seed" in OPS[op].model_fields:
         settings.setdefault("seed", seed)
-    return OPS[op].parse(settings, where)
+    return OPS[op].from_section(settings, where, parties)
 
 
 def _check_wiring(job: Job) -> None:

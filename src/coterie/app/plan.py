@@ -12,6 +12,8 @@ from coterie.app.steps.base import Kind, Preview, Seat
 from coterie.data.table import Table
 from coterie.disclosure import Disclosure
 from coterie.errors import CoterieError, suggestion
+from coterie.learn.rules import text_columns
+from coterie.learn.rules.saved import Rules
 from coterie.net.identity import read_key
 
 CONNECTING = Disclosure(
@@ -29,7 +31,7 @@ CONNECTING = Disclosure(
 class Plan:
     job: Job
     party: str
-    values: dict[str, Any] = field(default_factory=dict)  # tables and models, by name in the job
+    values: dict[str, Any] = field(default_factory=dict)  # what was read, by name in the job
     disclosures: dict[str, Disclosure] = field(default_factory=dict)  # by step
 
 
@@ -37,16 +39,24 @@ def make_plan(job: Job, party: str) -> Plan:
     job.require_party(party)
     plan = Plan(job, party)
     previews: dict[str, Preview] = {}
-    for name, (kind, path) in input_paths(job, party).items():
+    paths = input_paths(job, party)
+    # Saved things come first, since they know which of a new file's columns are categories.
+    for name, (kind, path) in sorted(paths.items(), key=lambda item: item[1][0] is Kind.TABLE):
         if kind is Kind.TABLE:
+            known = [previews[other] for other in _used_with(job, name) if other in previews]
+            text = sorted(column for preview in known for column in _text_columns(preview))
             with _about(f"tables.{name}.{party}"):
                 settings = job.tables[name][party].model_dump(exclude={"path"}, exclude_unset=True)
-                plan.values[name] = table = Table.read(path, **settings)
+                plan.values[name] = table = Table.read(path, known_text=text, **settings)
             previews[name] = Preview(table.schema.label is not None, table=table)
+            continue
+        _require_folder(job, name, kind, path)
+        if kind is Kind.MODEL:
+            plan.values[name] = model = coterie.Boost.load(path)
+            previews[name] = Preview(model.holds_label_, model=model)
         else:
-            plan.values[name] = model = _load_model(job, name, path)
-            label_holder = bool(model.partner_importances_)  # only it knows of any gains
-            previews[name] = Preview(label_holder, columns=tuple(model.importances_))
+            plan.values[name] = rules = Rules.load(path)
+            previews[name] = Preview(label_holder=False, rules=rules)
     for name, step in job.steps.items():
         inputs = {key: previews[reference] for key, reference in job.inputs(name).items()}
         with _about(f"steps.{name}"):
@@ -61,12 +71,12 @@ def check_identity(job: Job, party: str, key: Path | None) -> None:
 
 
 def input_paths(job: Job, party: str) -> dict[str, tuple[Kind, Path]]:
-    """The tables and saved models that the steps read from this party's disk."""
+    """The tables, saved models and saved rules that the steps read from this party's disk."""
     paths = {}
     for name, step in job.steps.items():
         for key, reference in job.inputs(name).items():
             if job.is_folder(reference, step.takes[key]):
-                paths[reference] = Kind.MODEL, job.locate(reference.replace("{party}", party))
+                paths[reference] = step.takes[key], job.locate(reference.replace("{party}", party))
             elif reference in job.tables:
                 if party not in job.tables[reference]:
                     raise CoterieError(
@@ -77,14 +87,38 @@ def input_paths(job: Job, party: str) -> dict[str, tuple[Kind, Path]]:
     return paths
 
 
-def _load_model(job: Job, reference: str, folder: Path) -> "coterie.Boost":
+def _require_folder(job: Job, reference: str, kind: Kind, folder: Path) -> None:
     if not folder.is_dir():
-        models = [name for name in job.steps if Kind.MODEL in job.outputs(name).values()]
-        advice = suggestion(reference, models) if models else "Paths start from the job file."
+        steps = [name for name in job.steps if kind in job.outputs(name).values()]
+        advice = suggestion(reference, steps) if steps else "Paths start from the job file."
         raise CoterieError(
-            f"The model {reference!r} is not a step, and there is no folder {folder}. {advice}"
+            f"The {'model' if kind is Kind.MODEL else 'source of rules'} {reference!r} is not a "
+            f"step, and there is no folder {folder}. {advice}"
         )
-    return coterie.Boost.load(folder)
+
+
+def _used_with(job: Job, table: str) -> set[str]:
+    """The files and folders whose contents some step takes together with those of `table`."""
+    origins: dict[str, str] = {}
+    found: set[str] = set()
+    for name in job.steps:
+        inputs = {key: origins.get(given, given) for key, given in job.inputs(name).items()}
+        if table in inputs.values():
+            found.update(inputs.values())
+        if "table" in inputs:
+            origins |= dict.fromkeys(job.outputs(name), inputs["table"])
+    return found
+
+
+def _text_columns(preview: Preview) -> set[str]:
+    if preview.table is not None:
+        return {name for name, kind in preview.table.schema.features.items() if kind == "text"}
+    if preview.rules is not None:
+        return text_columns(preview.rules.columns)
+    assert preview.model is not None
+    manifest = preview.model._view.manifest
+    categories = [column.name for column in manifest.columns if column.categories is not None]
+    return text_columns(manifest.rules, categories)
 
 
 @contextmanager

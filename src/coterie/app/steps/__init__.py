@@ -3,7 +3,20 @@
 from coterie.app.steps.base import Step
 from coterie.app.steps.boost import Boost
 from coterie.app.steps.evaluate import Evaluate
+from coterie.app.steps.rules import Apply, Filter, Prepare, Sample
+from coterie.app.steps.scorecard import Scorecard
 from coterie.app.steps.scoring import Predict
+from coterie.app.steps.statistics import Stability, Summary
 from coterie.app.steps.tables import Psi, Split
+from coterie.app.steps.woe import Woe
 
-OPS: dict[str, type[Step]] = {step.op: step for step in (Psi, Split, Boost, Predict, Evaluate)}
+OPS: dict[str, type[Step]] = {
+    step.op: step
+    for group in (
+        (Psi, Split, Filter, Sample),
+        (Prepare, Woe, Apply),
+        (Boost, Predict),
+        (Evaluate, Summary, Stability, Scorecard),
+    )
+    for step in group
+}

@@ -1,16 +1,23 @@
 """What a kind of step provides: its settings, its inputs and outputs, a check and a run."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from pydantic import PrivateAttr
 
 from coterie.app.report.figures import Figure
 from coterie.data.table import Table
 from coterie.disclosure import Disclosure
+from coterie.errors import CoterieError, suggestion
+from coterie.learn.rules.saved import Rules
 from coterie.settings import Settings
+
+if TYPE_CHECKING:
+    from coterie.app.estimators import Boost
 
 
 class Kind(StrEnum):
@@ -19,6 +26,7 @@ class Kind(StrEnum):
     TABLE = "a table"
     MODEL = "a model"
     SCORES = "scores"
+    RULES = "fitted rules"
 
 
 @dataclass(frozen=True)
@@ -34,8 +42,9 @@ class Preview:
     """What a party knows of a step's input before any link is opened."""
 
     label_holder: bool
-    table: Table | None = None  # the party's own table that the input comes from
-    columns: tuple[str, ...] = ()  # of a model: the party's own columns that it reads
+    table: Table | None = None  # the party's own table that the input comes from, after any rules
+    model: "Boost | None" = None  # a saved model; None for one that this job trains
+    rules: Rules | None = None  # saved ones, or those of a dry run
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,37 @@ class Step(Settings):
     title: ClassVar[str]
     takes: ClassVar[dict[str, Kind]]  # the fields that name an input
     gives: ClassVar[dict[str, Kind]]  # by what follows the step's name: "" or, say, ".train"
+    # What a party may set in [steps.NAME.PARTY]. No dump of the step holds it, so it is never sent.
+    own_settings: ClassVar[type[Settings] | None] = None
+
+    _own: dict[str, Settings] = PrivateAttr(default_factory=dict)
+
+    @classmethod
+    def from_section(cls, section: Mapping[str, Any], where: str, parties: Collection[str]) -> Self:
+        if cls.own_settings is None:
+            return cls.parse(section, where)
+        shared, own = {}, {}
+        for key, value in section.items():
+            if key in parties and isinstance(value, dict):
+                own[key] = cls.own_settings.parse(value, f"{where}.{key}")
+            elif key in cls.model_fields:
+                shared[key] = value
+            elif key in cls.own_settings.model_fields or key in parties:
+                raise CoterieError(
+                    f"{where}.{key}: a party's own settings go in a section of its own, such as "
+                    f"[{where}.{key if key in parties else next(iter(parties))}]."
+                )
+            else:
+                known = [*parties, *cls.model_fields, *cls.own_settings.model_fields]
+                raise CoterieError(f"{where}: unknown key {key!r}. {suggestion(key, known)}")
+        step = cls.parse(shared, where)
+        step._own = own
+        return step
+
+    def own(self, party: str) -> Any:
+        """The party's `own_settings`, which are the defaults if it has no section."""
+        assert self.own_settings is not None
+        return self._own.get(party) or self.own_settings()
 
     @abstractmethod
     def check(self, inputs: Mapping[str, Preview], seat: Seat) -> tuple[Preview, Disclosure]:

@@ -24,6 +24,9 @@ class Rule(BaseModel):
     @abstractmethod
     def apply(self, sheet: Sheet) -> None: ...
 
+    @abstractmethod
+    def describe(self) -> tuple[str, str, str]: ...
+
     def reads(self) -> dict[str, Kind]:
         return {}
 
@@ -60,6 +63,13 @@ class Fill(_OfColumn):
     def apply(self, sheet: Sheet) -> None:
         sheet.write(self.column, sheet.read(self.column, self.kind).fill_null(self.value))
 
+    def describe(self) -> tuple[str, str, str]:
+        return (
+            self.rule,
+            self.column,
+            self.value if isinstance(self.value, str) else f"{self.value:.6g}",
+        )
+
 
 class Scale(_OfColumn):
     rule: Literal["scale"] = "scale"
@@ -69,6 +79,9 @@ class Scale(_OfColumn):
     def apply(self, sheet: Sheet) -> None:
         with np.errstate(over="ignore"):
             sheet.write(self.column, (sheet.numbers(self.column) - self.centre) / self.spread)
+
+    def describe(self) -> tuple[str, str, str]:
+        return self.rule, self.column, f"less {self.centre:.6g}, over {self.spread:.6g}"
 
 
 class OneHot(_OfColumn):
@@ -92,14 +105,19 @@ class OneHot(_OfColumn):
         for place, name in enumerate(self.writes()):
             sheet.write(name, (found == place).astype(np.float64))
 
+    def describe(self) -> tuple[str, str, str]:
+        return self.rule, self.column, ", ".join(self.categories)
+
 
 class Bins(_OfColumn):
     """Replaces a value by its bin's number, from 1, or by that bin's weight of evidence."""
 
     rule: Literal["bin"] = "bin"
-    edges: list[float] | None = Field(None, max_length=MAX_BINS - 1)  # each bin's upper end
-    groups: list[list[str]] | None = Field(None, max_length=MAX_BINS)  # or each bin's categories
-    other: int | None = Field(None, gt=MISSING)  # the bin of categories that are not listed
+    edges: list[float] | None = Field(default=None, max_length=MAX_BINS - 1)  # each bin's upper end
+    groups: list[list[str]] | None = Field(
+        default=None, max_length=MAX_BINS
+    )  # or each bin's categories
+    other: int | None = Field(default=None, gt=MISSING)  # the bin of categories that are not listed
     woe: list[float] | None = None  # by bin, starting with that of missing values
 
     @model_validator(mode="after")
@@ -139,6 +157,9 @@ class Bins(_OfColumn):
         values = numbered if self.woe is None else [*self.woe, 0.0]  # unseen text is no evidence
         sheet.write(self.column, np.array(values)[self.codes(sheet)])
 
+    def describe(self) -> tuple[str, str, str]:
+        return "woe" if self.woe else self.rule, self.column, "; ".join(self.labels()[1:])
+
     def labels(self) -> list[str]:
         if self.groups is None:
             ends = [f"{end:.10g}" for end in (-np.inf, *(self.edges or []), np.inf)]
@@ -175,6 +196,9 @@ class Derive(Rule):
         else:
             raise CoterieError(f"{self.sql!r} gives {values.dtype}. CAST it to DOUBLE or TEXT.")
 
+    def describe(self) -> tuple[str, str, str]:
+        return self.rule, self.name, self.sql
+
 
 class Select(Rule):
     rule: Literal["select"] = "select"
@@ -186,6 +210,9 @@ class Select(Rule):
     def apply(self, sheet: Sheet) -> None:
         sheet.remove(sheet.features.keys() - self.columns)
 
+    def describe(self) -> tuple[str, str, str]:
+        return self.rule, ", ".join(self.columns), ""
+
 
 class Drop(Rule):
     rule: Literal["drop"] = "drop"
@@ -196,6 +223,9 @@ class Drop(Rule):
 
     def apply(self, sheet: Sheet) -> None:
         sheet.remove(self.columns)
+
+    def describe(self) -> tuple[str, str, str]:
+        return self.rule, ", ".join(self.columns), ""
 
 
 AnyRule = Annotated[

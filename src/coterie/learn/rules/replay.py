@@ -47,13 +47,18 @@ def replay_for_scoring(table: Table, rules: Sequence[Stored]) -> Table:
     return sheet.finish(map(dict, rules[done:]))
 
 
-def text_columns(rules: Iterable[Stored]) -> set[str]:
-    """Columns that the rules read as categories, however a new file's values may look."""
-    kinds: dict[str, str] = {}
-    for rule in _parse(rules):
-        for name, kind in [*rule.reads().items(), *((name, "made") for name in rule.writes())]:
-            kinds.setdefault(name, kind)
-    return {name for name, kind in kinds.items() if kind == "text"}
+def text_columns(rules: Iterable[Stored], afterwards: Iterable[str] = ()) -> set[str]:
+    """The raw columns that were categories, given those that are so after the rules."""
+    text = set(afterwards)
+    for rule in reversed(_parse(rules)):
+        text.difference_update(rule.writes(), rule.reads())
+        text.update(name for name, kind in rule.reads().items() if kind == "text")
+    return text
+
+
+def describe(rules: Iterable[Stored]) -> list[tuple[str, str, str]]:
+    """For people: each rule's kind, its columns, and what it fitted."""
+    return [rule.describe() for rule in _parse(rules)]
 
 
 def _needed(rules: Sequence[Rule]) -> tuple[list[Rule], set[str]]:

@@ -1,9 +1,10 @@
 """A table while rules change it, column by column, without copying the others."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import polars as pl
+from pydantic import BeforeValidator
 
 from coterie.arrays import Floats
 from coterie.data.schema import Kind, check_size, find_column
@@ -12,19 +13,21 @@ from coterie.data.table import Table
 from coterie.errors import CoterieError
 from coterie.learn.rules import sql
 
+Names = Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
+
 
 class Sheet:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.features = dict(table.schema.features)
-        self._roles = [name for name in table.schema.names if name not in self.features]
+        self.roles = [name for name in table.schema.names if name not in self.features]
         self._written: dict[str, pl.Series] = {}
 
     def find(self, wanted: Iterable[str] | None, kind: Kind | None = None) -> list[str]:
         """The features that a user means: those named, or else all of one kind."""
         if wanted is None:
             return [name for name, found in self.features.items() if kind in (None, found)]
-        known = [*self.features, *self._roles]
+        known = [*self.features, *self.roles]
         names = list(dict.fromkeys(find_column(name, known, "columns") for name in wanted))
         for name in names:
             self._require_no_role(name)
@@ -47,7 +50,7 @@ class Sheet:
 
     def kinds_in(self, expression: str) -> dict[str, Kind]:
         """The columns that an expression reads."""
-        kinds = {name: _kind(self.table.frame[name]) for name in self._roles} | self.features
+        kinds = {name: _kind(self.table.frame[name]) for name in self.roles} | self.features
         names = [find_column(name, list(kinds)) for name in sql.columns_in(expression)]
         return {name: kinds[name] for name in names}
 
@@ -73,7 +76,7 @@ class Sheet:
         return self.table.with_frame(frame, self.features, [*self.table.rules, *rules])
 
     def _require_no_role(self, name: str) -> None:
-        if name in self._roles:
+        if name in self.roles:
             raise CoterieError(
                 f"Column {name!r} is an id, label, weight, offset or exposure, and rules change "
                 "only features. Name another column."

@@ -42,11 +42,11 @@ def columns_in(sql: str) -> list[str]:
 
 def evaluate(sql: str, columns: Mapping[str, pl.Series], rows: int) -> pl.Series:
     named = {name: columns[find_column(name, list(columns))] for name in columns_in(sql)}
-    frame = pl.DataFrame(named or {"row": pl.zeros(rows, eager=True)}).rechunk()
+    frame = pl.DataFrame(named or {"row": pl.zeros(rows, eager=True)})
     if rows == 1:  # Polars divides a lone value in another way, which can differ in the last digit
-        frame = frame[[0, 0]]
+        frame = pl.concat([frame, frame.clear(1)])
     with _explaining(sql):
-        return frame.with_columns(result=_parse(sql))["result"].head(rows)
+        return frame.rechunk().with_columns(result=_parse(sql))["result"].head(rows)
 
 
 def _parse(sql: str) -> pl.Expr:
