@@ -32,7 +32,7 @@ def test_every_source_gives_the_same_table(tmp_path):
     frame, settings = pl.DataFrame(DATA), {"id": "id", "label": "y"}
     expected = Table(frame, **settings)
     assert expected.frame.row(0) == (
-        ("123456789012345678", 3, None, "東京", 1, 45351, 25570.25, None, "true")
+        ("123456789012345678", 3, None, "東京", 1, 19782, 1.25, None, "true")
     )
     frame.write_csv(tmp_path / "polars.csv")
     frame.write_parquet(tmp_path / "polars.parquet")

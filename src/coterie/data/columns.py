@@ -169,9 +169,8 @@ def as_numbers(name: str, column: Column, notation: Notation) -> pl.Series:
 
 
 def _temporal_days(column: pl.Series) -> pl.Series:
-    if column.dtype in (pl.Duration, pl.Time):
-        return spelling.days(column.cast(pl.Duration("us")).cast(pl.Int64))
-    return spelling.serial_days(column.cast(pl.Datetime("us")).cast(pl.Int64))
+    unit = pl.Duration if column.dtype in (pl.Duration, pl.Time) else pl.Datetime
+    return spelling.days(column.cast(unit("us")).cast(pl.Int64))
 
 
 def _parse(name: str, column: Coded, words: pl.Series, notation: Notation) -> pl.Series:

@@ -24,7 +24,6 @@ _MONTH_NUMBERS = {
     for length in (3, 4, None)
 }
 _MICROSECONDS_A_DAY = 86_400e6
-_SERIAL_OF_1970 = 25_569
 _TYPESET, _PLAIN = "０１２３４５６７８９．，－＋％−", "0123456789.,-+%-"
 
 
@@ -55,7 +54,7 @@ def parse_booleans(words: pl.Series) -> pl.Series:
 
 
 def parse_dates(words: pl.Series, order: DateOrder) -> pl.Series:
-    """Serial days. `order` matters only where the year is last and the month is a number."""
+    """Days since 1970. `order` matters only where the year is last and the month is a number."""
     a, b, c = (pl.col(part).str.to_lowercase() for part in "abc")
     year_first = a.str.contains(r"^\d{4}$")
     named_first, named_second = (part.str.contains("[a-z]") for part in (a, b))
@@ -81,12 +80,7 @@ def parse_dates(words: pl.Series, order: DateOrder) -> pl.Series:
     time = ((60 * minutes + number("second")) * 1e6).round()
     parts = words.str.extract_groups(_DATE).struct.unnest()
     moments = parts.select(day.cast(pl.Datetime("us")).cast(pl.Int64) + time.cast(pl.Int64))
-    return serial_days(moments.to_series())
-
-
-def serial_days(microseconds_since_1970: pl.Series) -> pl.Series:
-    """Days as spreadsheets count them, so a date that one saved as a number keeps its value."""
-    return days(microseconds_since_1970) + _SERIAL_OF_1970
+    return days(moments.to_series())
 
 
 def days(microseconds: pl.Series) -> pl.Series:
