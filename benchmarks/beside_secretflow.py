@@ -69,7 +69,15 @@ def psi(args, folder: Path) -> None:
     compare(folder, steps, peer(args, folder, "psi"), reading=reading)
 
 
-TASKS = {"boost": boost, "psi": psi}
+def woe(args, folder: Path) -> None:
+    rows = args.rows or 100_000
+    print(f"woe, 32 bins: {rows:,} rows, {args.features} + {args.features} features")
+    write(folder, make_tables.tables(rows, args.features))
+    steps = TABLE.format(label=', label = "y"') + '[steps.timed]\nop = "woe"\ntable = "rows"\nbins = 32\n'
+    compare(folder, steps, peer(args, folder, "woe"))
+
+
+TASKS = {"boost": boost, "psi": psi, "woe": woe}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
