@@ -73,7 +73,10 @@ def woe(args, folder: Path) -> None:
     rows = args.rows or 100_000
     print(f"woe, 32 bins: {rows:,} rows, {args.features} + {args.features} features")
     write(folder, make_tables.tables(rows, args.features))
-    steps = TABLE.format(label=', label = "y"') + '[steps.timed]\nop = "woe"\ntable = "rows"\nbins = 32\n'
+    steps = (
+        TABLE.format(label=', label = "y"')
+        + '[steps.timed]\nop = "woe"\ntable = "rows"\nbins = 32\n'
+    )
     compare(folder, steps, peer(args, folder, "woe"))
 
 

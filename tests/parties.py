@@ -3,11 +3,15 @@
 import queue
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import permutations
 
 from coterie.errors import PeerError
+from coterie.mpc.dealer import deal, dismiss
 from coterie.net.channel import Channel
 from coterie.net.links import Links
+
+DEALER = "notary"
 
 
 class MemoryPipe:
@@ -32,11 +36,16 @@ class MemoryPipe:
                     raise PeerError(self.peer, "failed") from None
 
 
-def run_parties(work, traffic=None):
+def run_parties(work, traffic=None, dealer=False):
     """Run {name: function(links)}; return {name: result}, or raise the first failure.
 
-    `traffic`, a dict, collects the frames sent, under (sender, receiver).
+    `traffic`, a dict, collects the frames sent, under (sender, receiver). With `dealer`, one more
+    party serves the others.
     """
+    if dealer:
+        dealt = {name: partial(_with_dealer, task) for name, task in work.items()}
+        results = run_parties(dealt | {DEALER: lambda links: deal(links.dealt_by(DEALER))}, traffic)
+        return {name: results[name] for name in work}
     queues = {pair: queue.Queue(2) for pair in permutations(work, 2)}
     failed, errors = threading.Event(), []
 
@@ -59,6 +68,13 @@ def run_parties(work, traffic=None):
     if errors:
         raise errors[0]
     return results
+
+
+def _with_dealer(task, links):
+    links = links.dealt_by(DEALER)
+    result = task(links)
+    dismiss(links)
+    return result
 
 
 def run_pair(left, right, traffic=None):

@@ -9,9 +9,10 @@ from samples import PlainModel, deal, mixed_frame, score_sealed, train_sealed
 from scipy.special import logit
 from sklearn import metrics
 
-from coterie import CoterieError
+from coterie import CoterieError, Table
 from coterie.learn.boost.features import Features
 from coterie.learn.boost.settings import BoostSettings
+from coterie.learn.rules import replay_for_scoring
 
 TWO = {"bank": ["age", "visits"], "shop": ["spend", "score", "colour"]}
 NUMBERS = ["age", "spend", "score"]
@@ -214,3 +215,21 @@ def test_missing_values_learn_their_direction(holder, like):
 def test_settings_that_cannot_work_are_explained(label, roles, params, message):
     with pytest.raises(CoterieError, match=message):
         train_sealed(deal(mixed_frame(150), label, roles, **TWO), BoostSettings(**params))
+
+
+def test_scored_rows_must_be_combined_as_the_training_rows_were():
+    frame = mixed_frame(200).with_row_index("id")
+    bank = Table(frame, id="id", label="flag", columns=["age"])
+    orders = {"id": "id", "columns": ["spend"], "duplicates": "first"}
+    summed = Table(pl.concat([frame, frame]), **orders, combine={"spend": "sum"})
+    parts = train_sealed({"bank": bank, "shop": summed}, BoostSettings(n_estimators=1))
+    assert len(score_sealed(parts, {"bank": bank, "shop": summed}).prediction) == 200
+    with pytest.raises(CoterieError, match="'spend' was the sum"):
+        score_sealed(parts, {"bank": bank, "shop": Table(frame, **orders)})
+
+
+def test_a_constraint_may_name_a_column_that_a_rule_dropped():
+    tables = deal(mixed_frame(200), "flag", **TWO)
+    tables["shop"] = replay_for_scoring(tables["shop"], [{"rule": "drop", "columns": ["spend"]}])
+    settings = BoostSettings(n_estimators=1, monotone_constraints={"spend": 1})
+    assert list(train_sealed(tables, settings)["shop"].importances()) == ["score", "colour"]

@@ -49,7 +49,7 @@ def test_two_runs_make_the_same_model_and_share_no_ciphertext(run):
             frame[HEADER:]
             for frames in traffic.values()
             for frame in frames
-            if not frame.startswith((b"settings", b"size", b"role", b"monotone", b"lookup flips"))
+            if not frame.startswith((b"settings", b"size", b"monotone", b"lookup flips"))
         ]
         return {body[at : at + 32] for body in bodies for at in range(0, len(body) - 31, 32)}
 

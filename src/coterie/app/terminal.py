@@ -21,6 +21,7 @@ from coterie.app.plan import CONNECTING, Plan
 from coterie.app.record import RunRecord
 from coterie.app.report import formats
 from coterie.app.results import REPORT
+from coterie.data import labels
 from coterie.data.table import Table
 from coterie.disclosure import CAVEAT, Disclosure
 from coterie.learn.metrics import ALONE
@@ -45,6 +46,8 @@ def show_plan(plan: Plan) -> None:
         if isinstance(value, Table):
             rows, schema = len(value), value.schema
             label = "no label" if schema.label is None else f"label {schema.label!r}"
+            if schema.label is not None and len(found := labels.classes(value) or ()) == 2:
+                label += f", whose positive class is {found[-1]!r}"
             say(f"Table {name}: {rows:,} rows, {len(schema.features):,} features, {label}")
     say(f"\nWhat you, {plan.party}, reveal and learn", "bold underline")
     _show_disclosure("Connecting", CONNECTING)

@@ -23,22 +23,22 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from coterie.arrays import Array, Bytes, Floats, Ints, Words, ceil_div, kernel, spans
+from coterie.arrays import Array, Bytes, Ints, Words, ceil_div, spans
 from coterie.crypto import ring
-from coterie.crypto.aes import Stream, derive_key, joint_seed
+from coterie.crypto.aes import Stream, joint_seed
 from coterie.crypto.indicators import Indicators
-from coterie.crypto.ring import GAP, N
+from coterie.crypto.ring import GAP, NARROW, N
 from coterie.crypto.vectors import LANES
 from coterie.net.channel import Channel
 from coterie.progress import track
 
 MAX_COLUMNS = 100_000
-_HINT_LIMB = 20  # leaves room for sums over any number of rows that we accept
 _HINT_COLUMNS = 256  # in one message
 _HINT_IN_MEMORY = 1 << 30
+_DOT_COLUMNS = 64  # unpacked at once
 _VECTORS = LANES // 2  # in one message: each has a low and a high word
 _BLOCKS = 4  # in one message
-_MAX_SECRETS = 128  # prepared at once, so that their dot products are one matrix product
+_MAX_SECRETS = 256  # prepared at once, so that their dot products are one matrix product
 
 
 class _Side:
@@ -46,11 +46,6 @@ class _Side:
         self._channel, self._rows, self._columns, self._bits = channel, rows, columns, bits
         self._blocks, self._seed = ceil_div(rows, N), joint_seed(channel)
         self._prepared = 0
-
-    def _public(self, limb: int) -> Array:
-        """Spectra (blocks + 1, limbs, N / 2) of each a_b, then of a'."""
-        keys = (derive_key("product", self._seed, block) for block in range(self._blocks + 1))
-        return np.array([ring.spectrum(ring.uniform(key, self._bits, limb)) for key in keys])
 
     def _next_batch(self) -> int:
         count = min(max(self._prepared, 2 * _VECTORS), _MAX_SECRETS)
@@ -64,10 +59,10 @@ class _Side:
 class Guest(_Side):
     def __init__(self, channel: Channel, rows: int, columns: int, bits: int) -> None:
         super().__init__(channel, rows, columns, bits)
-        self._a = self._public(GAP)
-        self._hint = _storage((self._a.shape[1], columns, N))
+        self._a = ring.public(self._seed, self._blocks, bits, GAP)
+        self._hint = _storage((columns, ring.planes(bits), N))
         for part in track(spans(columns, _HINT_COLUMNS), "preparing columns"):
-            self._hint[:, part] = ring.dot_limbs(self._recv("hint", part.stop - part.start))
+            self._hint[part] = self._recv("hint", part.stop - part.start)
         self._unused: list[tuple[Array, Ints]] = []  # a secret's spectrum, and its shares
 
     def shares(self, count: int, vectors: Callable[[slice, slice], Ints]) -> Words:
@@ -94,7 +89,9 @@ class Guest(_Side):
         secrets = ring.ternary(Stream.secret(), self._next_batch())
         spectra = ring.spectrum(secrets)
         self._channel.send("keys", ring.noisy(spectra[:, None] * self._a[-1], GAP, self._bits))
-        dots = ring.join_dots(self._hint @ secrets.T.astype(np.float64))
+        floats = secrets.T.astype(np.float64)
+        parts = (self._hint[part] for part in spans(self._columns, _DOT_COLUMNS))
+        dots = np.vstack([ring.join_dots(ring.dot_limbs(part) @ floats) for part in parts])
         self._unused += zip(spectra, -_rounded(dots).T, strict=True)
 
 
@@ -103,7 +100,7 @@ class Host(_Side):
         super().__init__(channel, matrix.rows, len(matrix), bits)
         self._matrix = matrix
         self._blinds = ring.ternary(Stream.secret(), len(matrix))
-        adjoints = self._public(_HINT_LIMB).conj()
+        adjoints = ring.public(self._seed, self._blocks, bits, NARROW).conj()
         # The guest is idle until the hint arrives, so use every core.
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             for part in track(spans(len(matrix), _HINT_COLUMNS), "preparing columns"):
@@ -143,18 +140,19 @@ class Host(_Side):
         below = np.zeros((bins + 1, *adjoints.shape[1:]), np.complex128)
         for block, rows in enumerate(spans(matrix.rows, N)):
             marks = ring.indicator_spectra(matrix.codes[feature, rows], bins)
-            _add_products(marks, adjoints[block], below[1:])
+            ring.add_products(marks, adjoints[block], below[1:])
         for code in range(bins):
             below[code + 1] += below[code]
         total = below[matrix.last[columns] + 1] - below[matrix.first[columns]]
-        _add_products(ring.spectrum(self._blinds[columns]), adjoints[-1], total)
-        return ring.noisy(total, _HINT_LIMB, self._bits)
+        ring.add_products(ring.spectrum(self._blinds[columns]), adjoints[-1], total)
+        return ring.noisy(total, NARROW, self._bits)
 
     def _prepare(self) -> None:
         keys = ring.dot_limbs(self._recv("keys", self._next_batch()))
         flat = keys.reshape(-1, N)
         dots = [
-            flat @ self._blinds[part].T.astype(np.float64) for part in spans(self._columns, 512)
+            flat @ self._blinds[part].T.astype(np.float64)
+            for part in spans(self._columns, 2 * _DOT_COLUMNS)
         ]
         self._unused += list(ring.join_dots(np.hstack(dots).reshape(*keys.shape[:2], -1)))
 
@@ -164,16 +162,8 @@ def _rounded(words: Ints) -> Ints:
     return rounded
 
 
-def _storage(shape: tuple[int, int, int]) -> Floats:
-    if 8 * np.prod(shape) <= _HINT_IN_MEMORY:
-        return np.empty(shape)
+def _storage(shape: tuple[int, int, int]) -> Bytes:
+    if np.prod(shape) <= _HINT_IN_MEMORY:
+        return np.empty(shape, np.uint8)
     with tempfile.TemporaryFile() as file:
-        return np.memmap(file, np.float64, "w+", shape=shape)
-
-
-@kernel
-def _add_products(left: Array, right: Array, out: Array) -> None:
-    for i in range(len(left)):
-        for j in range(len(right)):
-            for k in range(left.shape[1]):
-                out[i, j, k] += left[i, k] * right[j, k]
+        return np.memmap(file, np.uint8, "w+", shape=shape)

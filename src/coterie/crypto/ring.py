@@ -13,11 +13,12 @@ planes of N bytes, which hold exactly the bits below q.
 import numpy as np
 from scipy import fft
 
-from coterie.arrays import Array, Bytes, Floats, Ints, ceil_div, kernel
-from coterie.crypto.aes import Stream
+from coterie.arrays import Array, Bytes, Floats, Ints, ceil_div, kernel, spans
+from coterie.crypto.aes import Stream, derive_key
 from coterie.crypto.vectors import popcount
 
 N, GAP, ETA = 4096, 40, 21
+NARROW = 20  # bits in a limb that leaves room for long sums; else a limb has GAP bits
 LOW = (1 << GAP) - 1
 _HALF = N // 2
 _TWIST = np.exp(1j * np.pi * np.arange(_HALF) / N)
@@ -30,16 +31,27 @@ def planes(bits: int) -> int:
 
 
 def ternary(stream: Stream, count: int) -> Array:
-    return (stream.words(count, N) % np.uint64(3)).astype(np.int8) - 1
+    out = np.empty((count, N), np.int8)
+    for part in spans(count, 16):
+        out[part] = stream.words(part.stop - part.start, N // 2).view(np.uint32) % np.uint32(3)
+    out -= 1
+    return out
 
 
-def uniform(key: bytes, bits: int, limb: int) -> Floats:
+def public(seed: bytes, blocks: int, bits: int, limb: int) -> Array:
+    """Spectra (blocks + 1, limbs, N / 2) of independent uniform polynomials: each a_b, then a'."""
+    keys = (derive_key("product", seed, block) for block in range(blocks + 1))
+    return np.array([spectrum(_uniform(key, bits, limb)) for key in keys])
+
+
+def _uniform(key: bytes, bits: int, limb: int) -> Floats:
     """The polynomial that `key` stands for, as signed limbs (limbs, N) of 40 or 20 bits."""
     words = Stream(key).words(ceil_div(GAP + bits, GAP), N).view(np.int64) >> 64 - GAP
     if limb == GAP:
         return words.astype(np.float64)
     upper = words + (1 << limb - 1) >> limb
-    return np.stack([words - (upper << limb), upper], axis=1).reshape(-1, N).astype(np.float64)
+    limbs = np.stack([words - (upper << limb), upper], axis=1).reshape(-1, N)
+    return limbs[: ceil_div(GAP + bits, limb)].astype(np.float64)
 
 
 def spectrum(polynomials: Array) -> Array:
@@ -63,12 +75,29 @@ def noisy(spectra: Array, limb: int, bits: int, payload: Ints | None = None) -> 
     """spectra (n, limbs, N / 2), plus fresh noise, plus 2^GAP * payload (n, N), for the wire."""
     if payload is None:
         payload = np.zeros((len(spectra), N), np.int64)
+    return _to_wire(
+        spectra, limb, bits, Stream.secret().words(len(spectra), N).view(np.int64), payload
+    )
+
+
+def payloads(spectra: Array, bits: int) -> Ints:
+    """The high words (n, N) of spectra on narrow limbs. They are for our own use only."""
+    nothing = np.zeros((len(spectra), N), np.int64)
+    return coefficients(_to_wire(spectra, NARROW, bits, nothing, nothing))[:, 1]
+
+
+def _to_wire(spectra: Array, limb: int, bits: int, coins: Ints, payload: Ints) -> Bytes:
     limbs = fft.ifft(spectra, norm="forward", overwrite_x=True).view(np.float64)
-    coins = Stream.secret().words(len(spectra), N).view(np.int64)
     wire = np.empty((len(spectra), planes(bits), N), np.uint8)
     if _finish(limbs, _UNTWIST.view(np.float64), limb, coins, payload, bits, wire):
         raise ArithmeticError("a ring product lost precision")
     return wire
+
+
+def narrow_spectra(wire: Bytes) -> Array:
+    """(n, limbs, N / 2), for a 64-bit payload."""
+    words = coefficients(wire)[:, [0, 0, 1, 1, 1, 1]] >> NARROW * np.c_[[0, 1, 0, 1, 2, 3]]
+    return spectrum(words & (1 << NARROW) - 1)
 
 
 def coefficients(wire: Bytes) -> Ints:
@@ -106,14 +135,17 @@ def _finish(
             high[i] = payload[p, i]
         for place in range(limbs.shape[1]):
             z, shift = limbs[p, place], place * limb
-            word = low if shift < GAP else high
-            shift = shift if shift < GAP else shift - GAP
+            # A limb's sum is far wider than a limb, so it can straddle both words.
+            inside, down, up = min(shift, GAP), max(GAP - shift, 0), max(shift - GAP, 0)
             for i in range(_HALF):
                 x = z[2 * i] * untwist[2 * i] - z[2 * i + 1] * untwist[2 * i + 1]
                 y = z[2 * i] * untwist[2 * i + 1] + z[2 * i + 1] * untwist[2 * i]
                 inexact += max(abs(x - np.rint(x)), abs(y - np.rint(y))) > _MAX_RESIDUAL
-                word[i] += np.int64(np.rint(x)) << shift
-                word[i + _HALF] += np.int64(np.rint(y)) << shift
+                first, second = np.int64(np.rint(x)), np.int64(np.rint(y))
+                low[i] += first << inside & LOW
+                low[i + _HALF] += second << inside & LOW
+                high[i] += first >> down << up
+                high[i + _HALF] += second >> down << up
         for i in range(N):
             high[i] = high[i] + (low[i] >> GAP) & keep
         for plane in range(wire.shape[1]):
@@ -133,3 +165,12 @@ def _unpack(wire: Bytes, out: Ints) -> None:
             kept = -1 if shift else 0
             for i in range(N):
                 word[i] = word[i] & kept | np.int64(wire[p, plane, i]) << shift
+
+
+@kernel
+def add_products(left: Array, right: Array, out: Array) -> None:
+    """out[i, j] += left[i] * right[j], on spectra."""
+    for i in range(len(left)):
+        for j in range(len(right)):
+            for k in range(left.shape[1]):
+                out[i, j, k] += left[i, k] * right[j, k]

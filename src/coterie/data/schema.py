@@ -83,6 +83,7 @@ class Schema(BaseModel):
     weight: str | None = None
     offset: str | None = None
     exposure: str | None = None
+    combine: dict[str, str] = Field(default_factory=dict)  # how repeated ids' values were merged
 
     @property
     def names(self) -> list[str]:

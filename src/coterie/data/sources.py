@@ -1,7 +1,7 @@
 """Fetch the wanted columns, still uninterpreted, from a data frame or a file."""
 
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ class Source:
     roles: Roles
     columns: dict[str, Column]
     notation: Notation
-    rules: tuple[dict[str, Any], ...] = ()
+    stamp: Stamp = field(default_factory=Stamp)
 
 
 def from_memory(data: Any, settings: Reading) -> Source:
@@ -49,7 +49,7 @@ def from_parquet(path: Path, settings: Reading) -> Source:
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise CoterieError(f"This Parquet file is damaged ({error}). Export it again.") from None
     roles = replace(source.roles, text=source.roles.text | {*stamp.text})
-    return replace(source, roles=roles, rules=stamp.rules)
+    return replace(source, roles=roles, stamp=stamp)
 
 
 def _from_polars(frame: pl.LazyFrame, settings: Reading) -> Source:

@@ -16,6 +16,7 @@ class Stamp(BaseModel):
     version: int = _VERSION
     rules: tuple[dict[str, Any], ...] = ()  # applied already
     text: list[str] = Field(default_factory=list)  # categories, even if they look like numbers
+    combine: dict[str, str] = Field(default_factory=dict)
 
     def to_metadata(self) -> dict[str, str]:
         return {_KEY: self.model_dump_json()}

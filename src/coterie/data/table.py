@@ -83,7 +83,7 @@ class Table:
         if not rows:
             raise CoterieError("The table has no rows. Check the export or query that made it.")
         done: dict[str, pl.Series] = {}
-        self.spellings, self.rules = {}, source.rules
+        self.spellings, self.rules = {}, source.stamp.rules
         for name in roles.names:
             column = source.columns.pop(name)  # frees each raw column as soon as it is converted
             if name in roles.ids:
@@ -105,6 +105,7 @@ class Table:
             features={name: _kind(done[name]) for name in roles.features},
             label=roles.label,
             positive=None if settings.positive is None else str(settings.positive),
+            combine=source.stamp.combine,
             **roles.amounts,
         )
         if settings.duplicates == "refuse":
@@ -126,6 +127,8 @@ class Table:
         rows = repeats.kept_rows(frame.select(ids), settings.duplicates)
         if rows.is_empty():
             raise CoterieError('Every id is repeated, so duplicates = "drop" leaves no rows.')
+        merged = {name: way for name, way in ways.items() if name in features}
+        self.schema = self.schema.model_copy(update={"combine": self.schema.combine | merged})
         return self.with_frame(repeats.combined(frame, ids, ways), features).take(rows.to_numpy())
 
     def __len__(self) -> int:

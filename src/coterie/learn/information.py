@@ -10,12 +10,12 @@ columns there are; every column has the same public number of bins. Then one of 
 
 import numpy as np
 
-from coterie.arrays import Bytes, Flags, Floats, Ints, Words
+from coterie.arrays import Array, Bytes, Flags, Floats, Ints, Words
 from coterie.crypto import product
 from coterie.crypto.indicators import Indicators
 from coterie.errors import CoterieError
 from coterie.mpc import functions
-from coterie.mpc.fixed import Engine, Shared, encode, stack
+from coterie.mpc.fixed import Engine, Shared, stack
 from coterie.mpc.pair import PairSupply
 from coterie.net.channel import Channel
 
@@ -35,25 +35,20 @@ class Labels:
     """The label holder's side."""
 
     def __init__(self, channel: Channel, y: Flags, bins: int) -> None:
-        self._channel, self._rows = channel, len(y)
-        self._shares = np.zeros(
-            (2, channel.recv_count("columns", product.MAX_COLUMNS // bins), bins), np.uint64
-        )
-        if self._shares.size:
-            # A bin's sum of the second vector is its share of positives less that of negatives.
-            gap = encode(np.where(y, 1 / y.sum(), -1 / (~y).sum()), _SHARE_BITS)
-            vectors = np.stack([y, gap.view(np.int64)])
-            guest = product.Guest(channel, len(y), self._shares[0].size, 64)
-            self._shares.reshape(2, -1)[:] = guest.shares(
-                2, lambda which, rows: vectors[which, rows]
-            )
+        self._channel, self._y = channel, y
+        columns, bits = channel.recv_count("columns", product.MAX_COLUMNS // bins), _bits(len(y))
+        self._share = np.zeros((columns, bins), np.uint64)
+        if columns:
+            guest = product.Guest(channel, len(y), columns * bins, bits)
+            share = guest.shares(1, lambda _, rows: y[None, rows].astype(np.int64))
+            self._share = share.reshape(columns, bins) << np.uint64(64 - bits)
 
     def open_iv(self) -> Floats:
-        sizes = np.zeros(self._shares.shape[1:], np.int64)
-        return _open_iv(self._channel, True, self._shares, sizes, self._rows)
+        totals = np.array([self._y.sum(), (~self._y).sum()])
+        return _open_iv(self._channel, self._share, len(self._y), 0 * self._share, 1 / totals)
 
     def open_counts_to_peer(self) -> None:
-        self._channel.send("label counts", self._shares[0])
+        self._channel.send("label counts", self._share)
 
 
 class Columns:
@@ -66,30 +61,43 @@ class Columns:
                 f"{columns:,} columns of {bins} bins are over the limit of "
                 f"{product.MAX_COLUMNS:,} bins in all. Ask for fewer bins, or drop columns."
             )
-        self._channel, self._shares = channel, np.zeros((2, columns, bins), np.uint64)
+        self._channel, self._share = channel, np.zeros((columns, bins), np.uint64)
         self._sizes = np.array([np.bincount(c, minlength=bins) for c in codes]).reshape(-1, bins)
         channel.send_count("columns", columns)
         if columns:
             feature, code = np.divmod(np.arange(columns * bins), bins)
-            matrix = Indicators(np.ascontiguousarray(codes), feature, code, code)
-            self._shares.reshape(2, -1)[:] = product.Host(channel, matrix, 64).shares(2)
+            matrix, bits = (
+                Indicators(np.ascontiguousarray(codes), feature, code, code),
+                _bits(self._rows),
+            )
+            share = product.Host(channel, matrix, bits).shares(1)
+            self._share = share.reshape(columns, bins) << np.uint64(64 - bits)
 
     def open_iv(self) -> Floats:
-        return _open_iv(self._channel, False, self._shares, self._sizes, self._rows)
+        return _open_iv(self._channel, self._share, self._rows, self._sizes, np.zeros(2))
 
     def open_counts(self) -> Ints:
         theirs = self._channel.recv("label counts", np.uint64, *self._sizes.shape)
-        counts: Ints = np.clip((self._shares[0] + theirs).view(np.int64), 0, self._sizes)
-        return counts
+        counts = (self._share + theirs).view(np.int64) >> 64 - _bits(self._rows)
+        return np.asarray(np.clip(counts, 0, self._sizes))
 
 
-def _open_iv(channel: Channel, first: bool, shares: Words, sizes: Ints, rows: int) -> Floats:
-    if not len(sizes):
+def _bits(rows: int) -> int:
+    """A narrow payload makes a small hint. Moved to the top of a word, its shares are whole
+    ones."""
+    return rows.bit_length() + 2
+
+
+def _open_iv(channel: Channel, share: Words, rows: int, sizes: Array, per_row: Floats) -> Floats:
+    """The partner gives `sizes`, and the label holder `per_row`: 1 / each class's total."""
+    if not len(share):
         return np.zeros(0)
-    engine = Engine(PairSupply(channel, first))
-    positives, gap = Shared(engine, shares[0], 0), Shared(engine, shares[1], _SHARE_BITS)
+    engine = Engine(PairSupply(channel, first=bool(per_row.any())))
+    positives = Shared(engine, share, 64 - _bits(rows)).rescale(0)
     counts = stack([positives, engine.private(sizes, 0) - positives])
+    shares = counts.exactly_times(engine.private(per_row[:, None, None], _SHARE_BITS))
     logs = functions.log(counts, low=-1, high=rows.bit_length(), bits=_LOG_BITS)
     # The label's odds would add the same to every bin's WOE, and the gaps sum to zero.
-    values = gap.rescale(_GAP_BITS).exactly_times(logs[0] - logs[1]).sum(axis=1)
+    gaps = (shares[0] - shares[1]).rescale(_GAP_BITS)
+    values = gaps.exactly_times(logs[0] - logs[1]).sum(axis=1)
     return values.rescale(_LOG_BITS).open_to_all("information value").round(_DECIMALS) + 0.0

@@ -104,6 +104,21 @@ def require_aligned(links: Links, table: Table) -> None:
         )
 
 
+def find_label_holder(links: Links, table: Table) -> str:
+    holders = [party for party, holds in who_has_a_label(links, table).items() if holds]
+    if len(holders) != 1:
+        found = f"{' and '.join(holders)} do" if holders else "none does"
+        raise CoterieError(
+            f"This step needs exactly one party to name a label, but {found}. "
+            "Set `label` in the table of that party alone."
+        )
+    return holders[0]
+
+
+def who_has_a_label(links: Links, table: Table) -> dict[str, bool]:
+    return links.announce("has label", table.schema.label is not None, bool)
+
+
 def _sizes(links: Links, table: Table) -> dict[str, _Size]:
     schema = table.schema
     ours = _Size(rows=len(table), id_columns=len(schema.ids), has_label=schema.label is not None)

@@ -1,14 +1,13 @@
 """What every kind of model does alike: settle who is who, and check that parts belong together."""
 
 import secrets
-from typing import Annotated, Any
-
-from pydantic import BaseModel, Field
+from typing import Any
 
 from coterie.crypto.aes import derive_key
+from coterie.data.schema import fold
 from coterie.data.table import Table
 from coterie.errors import CoterieError
-from coterie.learn.join import require_aligned
+from coterie.learn.join import find_label_holder, require_aligned
 from coterie.learn.rules import replay_for_scoring, validate
 from coterie.net.links import Links
 from coterie.store.parts import PartManifest
@@ -17,44 +16,35 @@ from coterie.store.parts import PartManifest
 class ModelManifest(PartManifest):
     label_holder: str
     rules: list[dict[str, Any]]  # what this party's raw rows go through first
+    combine: dict[str, str]
 
     @property
     def partners(self) -> list[str]:
         return [party for party in self.parties if party != self.label_holder]
 
     def prepared(self, table: Table) -> Table:
+        _require_combined_alike(table, self.combine)
         return replay_for_scoring(table, validate(self.rules))
-
-
-class _Role(BaseModel):
-    has_label: bool
-    nonce: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 
 
 def begin_training(links: Links, table: Table) -> dict[str, Any]:
     """The fields of a `ModelManifest` for a new model, with an id that no other has."""
-    ours = _Role(has_label=table.schema.label is not None, nonce=secrets.token_hex(16))
-    roles = links.announce("role", ours, _Role)
-    holders = [party for party, role in roles.items() if role.has_label]
-    if len(holders) != 1:
-        found = f"{' and '.join(holders)} do" if holders else "none does"
-        raise CoterieError(
-            f"Exactly one party must name a label to train on, but {found}. "
-            "Set `label` in the table of that party alone."
-        )
+    holder = find_label_holder(links, table)
+    nonces = links.announce("nonce", secrets.token_hex(16), str).values()
     require_aligned(links, table)
     schema = table.schema
-    if not ours.has_label and (schema.weight or schema.offset or schema.exposure):
+    if links.name != holder and (schema.weight or schema.offset or schema.exposure):
         raise CoterieError(
-            f"Only the label holder, {holders[0]}, can name a `weight`, `offset` or `exposure`. "
+            f"Only the label holder, {holder}, can name a `weight`, `offset` or `exposure`. "
             "Take it out of your table's settings."
         )
     return {
-        "model_id": derive_key("model", *(role.nonce.encode() for role in roles.values())).hex(),
+        "model_id": derive_key("model", *(nonce.encode() for nonce in nonces)).hex(),
         "party": links.name,
         "parties": links.parties,
-        "label_holder": holders[0],
+        "label_holder": holder,
         "rules": list(table.rules),
+        "combine": table.schema.combine,
     }
 
 
@@ -79,7 +69,20 @@ def begin_scoring(links: Links, manifest: ModelManifest, table: Table) -> Table:
 
 def prepared_like(training: Table, table: Table) -> Table:
     """`table` after the training table's rules, once it is seen to have all the same features."""
+    _require_combined_alike(table, training.schema.combine)
     table = replay_for_scoring(table, training.rules)
     for name, kind in training.schema.features.items():
         (table.texts if kind == "text" else table.numbers)(name)
     return table
+
+
+def _require_combined_alike(table: Table, trained: dict[str, str]) -> None:
+    """A sum over a customer's orders is another feature than one order's value."""
+    ours = {fold(name): way for name, way in table.schema.combine.items()}
+    present = set(map(fold, table.schema.features))
+    for name, way in trained.items():
+        if fold(name) in present and ours.get(fold(name)) != way:
+            raise CoterieError(
+                f"In training, {name!r} was the {way} over each id's rows. Give this table the "
+                "same `duplicates` and `combine` settings."
+            )

@@ -20,11 +20,10 @@ from coterie.arrays import Flags, Floats, Ints
 from coterie.data.table import Table
 from coterie.disclosure import Disclosure
 from coterie.learn.information import Columns, Labels, plain_information
-from coterie.learn.join import ALIGNMENT, require_aligned
+from coterie.learn.join import ALIGNMENT, find_label_holder, require_aligned
 from coterie.learn.rules.binning import Binned, BinSettings, Method, positive_rows
 from coterie.learn.rules.fitted import Bins, Drop, Rule
 from coterie.learn.rules.replay import stored
-from coterie.learn.rules.rows import find_label_holder
 from coterie.learn.rules.saved import Evidence, Rules
 from coterie.learn.rules.sheet import Sheet
 from coterie.net.channel import Channel

@@ -9,8 +9,10 @@ is rounded, which has the fraction bits of both factors. Rounding errs by less t
 Shares cannot show an overflow: callers bound their inputs.
 """
 
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -152,6 +154,8 @@ class Shared:
 
     def __matmul__(self, other: "Shared") -> "Shared":
         """For small matrices and vectors: it takes one product for each term."""
+        if not isinstance(other, Shared):
+            return NotImplemented
         left = self.reshape(-1, self.shape[-1], 1)
         terms = left.exactly_times(other.reshape(len(other), -1)).sum(axis=1)
         return terms.rescale(max(self.bits, other.bits)).reshape(*self.shape[:-1], *other.shape[1:])
@@ -204,6 +208,13 @@ class Shared:
     def open_to(self, party: str, what: str) -> None:
         self.engine.group.channels[party].send(what, self.words)
 
+    def open_blocks(self, what: str, us: str, blocks: Mapping[str, slice]) -> Floats:
+        """Each party learns its own block, along the first axis, and nothing of the others."""
+        ours = self.words[blocks[us]]
+        for peer, channel in self.engine.group.channels.items():
+            ours = ours + channel.exchange(what, self.words[blocks[peer]], ours.shape)
+        return decode(ours, self.bits)
+
 
 def where(bits: Flags, if_one: Shared, if_zero: Operand) -> Shared:
     return if_one.engine.keep(bits, if_one - if_zero) + if_zero
@@ -213,6 +224,10 @@ def clip(x: Shared, low: float, high: float, within: int | None = None) -> Share
     above_low, above_high = x.at_least([low, high], within)
     excess = x.engine.keep(np.stack([above_low, above_high]), stack([x - low, x - high]))
     return excess[0] - excess[1] + low
+
+
+def total(parts: Sequence[Shared]) -> Shared:
+    return reduce(operator.add, parts)
 
 
 def concatenate(parts: Sequence[Shared], axis: int = 0) -> Shared:

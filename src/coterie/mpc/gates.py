@@ -32,6 +32,10 @@ class Gates:
         chosen: Array = if_zero ^ self.keep(bit, if_one ^ if_zero)
         return chosen
 
+    def open_to_all(self, what: str, bits: Array) -> Array:
+        packed = self._group.combine(what, np.packbits(bits), np.bitwise_xor)
+        return np.unpackbits(packed, count=bits.size).view(np.bool_).reshape(bits.shape)
+
     def open_to_us(self, what: str, bits: Array) -> Array:
         """Learn bool wires. The others call `open_to`, and learn nothing."""
         packed = np.packbits(bits)

@@ -6,12 +6,17 @@ truncation by the shares' top bits as in Cheetah (ePrint 2022/207). Semi-honest.
 uniform shares, and learns nothing of the other's.
 """
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
-from coterie.arrays import Flags, Words, ceil_div, kernel, spans
+from coterie.arrays import Flags, Ints, Words, ceil_div, kernel, spans
 from coterie.crypto.aes import Stream
 from coterie.crypto.transfers import Receiver, Sender
+from coterie.mpc.gates import to_bits
 from coterie.mpc.group import Group
+from coterie.mpc.matrix import ENTRY_BITS, Matrix
+from coterie.mpc.pair_matrix import PairMatrix
 from coterie.mpc.supply import HALF_RANGE, MAX_WIDTH, Supply
 from coterie.net.channel import Channel
 
@@ -39,7 +44,7 @@ class PairSupply(Supply):
             )
         return factors, product
 
-    def triples(self, count: int) -> Words:
+    def triples(self, count: int) -> Sequence[Words]:
         out, places = np.empty((3, count), np.uint64), np.arange(64, dtype=np.uint64)[:, None]
         for part in spans(count, 2 * _AT_ONCE // 64):
             b = self._random.words(part.stop - part.start)
@@ -47,7 +52,7 @@ class PairSupply(Supply):
             cross = self._times_choices(b, zero, one, choice, chosen) - zero
             a = (choice << places).sum(axis=0)
             out[:, part] = a, b, a * b + (cross << places).sum(axis=0)
-        return out
+        return list(out)
 
     def bits(self, count: int) -> tuple[Flags, Words]:
         # r = x ^ y = x + y - 2xy needs one transfer, so each direction makes half of the bits.
@@ -58,15 +63,14 @@ class PairSupply(Supply):
         bits, words = np.hstack(halves if self.group.first else halves[::-1])[:, :count]
         return bits.astype(np.bool_), words
 
-    def bit_triples(self, count: int) -> tuple[Flags, Words]:
-        # With r = x ^ y and our share b, r·b = x·b + y·(b - 2x·b), and y is the peer's choice.
+    def bit_triples(self, count: int) -> tuple[Flags, Sequence[Words]]:
+        # With r = x ^ y and our share b, r·b = x·b + y·(b - 2x·b), where y is the peer's bit.
         (masks, r), b = self.bits(count), self._random.words(count)
-        zero, one, choice, chosen = self._transfers(count)
-        flips = np.packbits(masks ^ choice.astype(np.bool_))
-        swapped = np.unpackbits(self._channel.exchange("choice flips", flips), count=count)
-        zero, one = np.where(swapped, one, zero), np.where(swapped, zero, one)
-        cross = self._times_choices(np.where(masks, -b, b), zero, one, masks, chosen) - zero
-        return masks, np.stack([r, b, masks * b + cross])
+        ours, theirs = self._select(masks, np.where(masks, -b, b))
+        return masks, [r, b, masks * b + ours + theirs]
+
+    def matrix(self, own: Ints, widths: Mapping[str, int]) -> Matrix:
+        return PairMatrix(self._channel, self._across, own, widths)
 
     def addends(self, x: Words) -> tuple[Words, Words]:
         nothing = np.zeros_like(x)
@@ -81,6 +85,25 @@ class PairSupply(Supply):
         rounded = (x >> by) - (HALF_RANGE >> by) if first else (x >> by) + (x << 64 - by != 0)
         result: Words = rounded - (twice_wrap << _TOP - by)
         return result
+
+    def _across(self, factors: Ints, values: Words) -> tuple[Words, Words]:
+        """Shares of our signed `factors` times the peer's `values`, and of the reverse."""
+        places = np.arange(ENTRY_BITS)[:, None]
+        worth = np.where(places < ENTRY_BITS - 1, 1 << places, -1 << places).view(np.uint64)
+        flat, values, out = factors.ravel(), values.ravel(), np.empty((2, factors.size), np.uint64)
+        for part in spans(factors.size, _AT_ONCE // ENTRY_BITS):
+            bits = to_bits(flat[part], ENTRY_BITS)
+            shares = self._select(bits.ravel(), np.tile(values[part], ENTRY_BITS))
+            out[:, part] = [(share.reshape(bits.shape) * worth).sum(axis=0) for share in shares]
+        return out[0].reshape(factors.shape), out[1].reshape(factors.shape)
+
+    def _select(self, bits: Flags, values: Words) -> tuple[Words, Words]:
+        """Shares of our `bits` times the peer's `values`, and of the reverse."""
+        zero, one, choice, chosen = self._transfers(len(bits))
+        flips = self._channel.exchange("choice flips", np.packbits(bits ^ choice.astype(np.bool_)))
+        swap = (zero ^ one) * np.unpackbits(flips, count=len(bits))
+        zero, one = zero ^ swap, one ^ swap
+        return self._times_choices(values, zero, one, bits, chosen), -zero
 
     def _transfers(self, count: int) -> tuple[Words, Words, Words, Words]:
         """Both of our pads, then our choice and its pad of the peer's. Valid until the next

@@ -1,11 +1,13 @@
 """Where the correlated randomness behind computing on shares comes from."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from coterie.arrays import Flags, Words
+from coterie.arrays import Flags, Ints, Words
 from coterie.mpc.group import Group
+from coterie.mpc.matrix import Matrix
 
 MAX_WIDTH = 64  # of an AND triple
 HALF_RANGE = np.uint64(1 << 62)  # values to be truncated lie within ± this
@@ -21,16 +23,16 @@ class Supply(ABC):
         """Bit planes of 64 * words triples: a bit `a` above a vector `b`, and `a & b`."""
 
     @abstractmethod
-    def triples(self, count: int) -> Words:
-        """(3, count): a, b and a·b."""
+    def triples(self, count: int) -> Sequence[Words]:
+        """a, b and a·b."""
 
     @abstractmethod
     def bits(self, count: int) -> tuple[Flags, Words]:
         """Random bits, shared both ways."""
 
     @abstractmethod
-    def bit_triples(self, count: int) -> tuple[Flags, Words]:
-        """Random bits r, and (3, count): r, b and r·b."""
+    def bit_triples(self, count: int) -> tuple[Flags, Sequence[Words]]:
+        """Random bits r, and as words r, b and r·b."""
 
     @abstractmethod
     def addends(self, x: Words) -> tuple[Words, Words]:
@@ -39,6 +41,10 @@ class Supply(ABC):
     @abstractmethod
     def truncate(self, x: Words, shift: int) -> Words:
         """x / 2^shift, rounded up or down at random without bias. It never wraps."""
+
+    @abstractmethod
+    def matrix(self, own: Ints, widths: Mapping[str, int]) -> Matrix:
+        """Every party's columns, from our `own` (columns, rows) and each party's count of them."""
 
     def to_words(self, bits: Flags) -> Words:
         """Shared bits as shared 0s and 1s."""

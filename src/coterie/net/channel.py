@@ -49,9 +49,15 @@ class Channel:
     def recv(self, tag: str, dtype: DTypeLike, *shape: int) -> NDArray[Any]:
         return self._collect(tag, np.dtype(dtype), shape, iter(()))
 
-    def exchange(self, tag: str, array: NDArray[Any]) -> NDArray[Any]:
+    def exchange(
+        self, tag: str, array: NDArray[Any], shape: tuple[int, ...] | None = None
+    ) -> NDArray[Any]:
         """Send `array` and receive its like, frame for frame, so neither side's queue fills."""
-        return self._collect(tag, array.dtype, array.shape, _frames(tag, array))
+        outgoing = _frames(tag, array)
+        theirs = self._collect(tag, array.dtype, array.shape if shape is None else shape, outgoing)
+        for frame in outgoing:
+            self._put(frame)
+        return theirs
 
     def send_count(self, tag: str, count: int) -> None:
         self.send(tag, np.array([count], np.uint64))

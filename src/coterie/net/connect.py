@@ -65,7 +65,8 @@ def open_links(
                 pipes[peer] = StreamPipe(stream, partial(end.board.explain_end, peer))
                 end.spawn(_drain_after_failure, end, pipes[peer])
             # All parties take their peers in name order, so tunnels' handshakes cannot deadlock.
-            yield Links(name, {p: Channel(_private(end, key, p, pipes[p]), p) for p in end.peers})
+            channels = {p: Channel(_private(end, key, p, pipes[p]), p) for p in end.peers}
+            yield Links(name, channels, roster.listener)
             _finish(end, pipes)
         except BaseException as error:
             end.report(FAILED)

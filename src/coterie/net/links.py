@@ -15,14 +15,37 @@ U = TypeVar("U")
 
 
 class Links:
-    def __init__(self, name: str, channels: Mapping[str, Channel]) -> None:
-        self.name = name
+    def __init__(
+        self,
+        name: str,
+        channels: Mapping[str, Channel],
+        listener: str | None = None,
+        dealer: Channel | None = None,
+    ) -> None:
+        """A `dealer` is not among the parties, and hears nothing that they announce."""
+        self.name, self.listener, self.dealer = name, listener, dealer
         self.channels = dict(sorted(channels.items()))
         self.parties = sorted([name, *channels])
 
     @property
     def bytes_sent(self) -> int:
-        return sum(channel.bytes_sent for channel in self.channels.values())
+        channels = [*self.channels.values(), *([self.dealer] if self.dealer else [])]
+        return sum(channel.bytes_sent for channel in channels)
+
+    @property
+    def orderer(self) -> str:
+        """Who gets the bulk of what a dealer sends: if it can, the party that needs no relay."""
+        parties = self.parties
+        return self.listener if self.listener in parties else parties[0]
+
+    def dealt_by(self, dealer: str) -> "Links":
+        """The same links with `dealer` set apart. The dealer's own have only the others as
+        parties."""
+        channels = dict(self.channels)
+        apart = channels.pop(dealer, None)
+        links = Links(self.name, channels, self.listener, apart)
+        links.parties = [party for party in self.parties if party != dealer]
+        return links
 
     def announce(self, tag: str, value: T, kind: type[T]) -> dict[str, T]:
         """Tell every party a small public value. Returns everyone's, in name order."""

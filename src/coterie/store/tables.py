@@ -27,7 +27,11 @@ def save_table(table: Table, folder: str | Path) -> None:
     manifest = TableManifest(schema=table.schema, rows=len(table), spellings=list(table.spellings))
     text = [name for name, kind in table.schema.features.items() if kind == "text"]
     with replacing_folder(folder) as new:
-        _write(table.frame, new / _TABLE, Stamp(rules=table.rules, text=text))
+        _write(
+            table.frame,
+            new / _TABLE,
+            Stamp(rules=table.rules, text=text, combine=table.schema.combine),
+        )
         if table.spellings:
             _write(pl.DataFrame(table.spellings), new / _SPELLINGS, Stamp())
         write_manifest(new, manifest)

@@ -41,23 +41,6 @@ class Curves(Figure):
 
 
 @dataclass(frozen=True)
-class Curve(Figure):
-    """One line."""
-
-    macro = "curve"
-    x: Sequence[float]
-    y: Sequence[float]
-    x_label: str
-    y_label: str
-    diagonal: bool = False
-
-    def as_curves(self) -> Curves:
-        line = {self.y_label: (self.x, self.y)}
-        labels = self.x_label, self.y_label
-        return Curves("", "", line, *labels, diagonal=self.diagonal, rates=self.diagonal)
-
-
-@dataclass(frozen=True)
 class Bar:
     label: str
     value: float

@@ -7,15 +7,14 @@ Categories are in order of frequency.
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from coterie.arrays import Array, Floats, Ints
 from coterie.crypto.indicators import Indicators
 from coterie.data.table import Table
-from coterie.learn.boost.splits import Column, Splits
+from coterie.learn.boost.splits import Splits
+from coterie.learn.columns import Column
 
 _MAX_BINS = 255  # with the missing ones, a byte
-_MAX_CATEGORIES = _MAX_BINS - 1  # the last bin is for all others
 
 
 @dataclass(frozen=True)
@@ -30,10 +29,9 @@ class Candidates:
         codes = np.zeros((len(table.schema.features), len(table)), np.uint8)
         columns: list[Column] = []
         found: list[tuple[int, int, int, float, float]] = []  # feature, first, last, low, high
-        for feature, (name, kind) in enumerate(table.schema.features.items()):
-            categories = _categories(table.texts(name)) if kind == "text" else None
-            columns.append(Column(name=name, categories=categories))
-            values = columns[-1].values(table)
+        for feature, name in enumerate(table.schema.features):
+            columns.append(Column.of(table, name))
+            categories, values = columns[-1].categories, columns[-1].values(table)
             missing = np.isnan(values)
             if categories is None:
                 edges = bin_edges(values[~missing], min(max_bin, _MAX_BINS))
@@ -83,10 +81,3 @@ def _cuts(counts: Ints, bins: int) -> Array:
             break
         cuts.append(int(cut))
     return np.array(cuts[1:], np.int64)
-
-
-def _categories(texts: pl.Series) -> list[str]:
-    """The most frequent values. One that occurs once only names its row."""
-    counts = texts.drop_nulls().alias("value").value_counts().filter(pl.col("count") > 1)
-    ranked = counts.sort("count", "value", descending=[True, False])
-    return ranked["value"].head(_MAX_CATEGORIES).to_list()

@@ -66,8 +66,9 @@ def constraints(party: str, table: Table, settings: BoostSettings) -> Mapping[st
     }
     found = {}
     for name, direction in (named | (own if isinstance(own, dict) else {})).items():
-        column = find_column(name, list(features), key)
-        if direction and features[column] == "text":
+        # A rule may have dropped the column, as selection by IV does, and then it does not matter.
+        column = find_column(name, [*features, *_dropped(table)], key)
+        if direction and features.get(column) == "text":
             raise CoterieError(f"{column!r} is text, which has no order. Take it out of `{key}`.")
         assert not isinstance(direction, dict)
         found[column] = direction
@@ -76,5 +77,9 @@ def constraints(party: str, table: Table, settings: BoostSettings) -> Mapping[st
 
 def held_constraints(table: Table, settings: BoostSettings) -> list[str]:
     """Those of the columns named for all parties that this one has."""
-    ours = set(map(fold, table.schema.features))
+    ours = set(map(fold, [*table.schema.features, *_dropped(table)]))
     return [name for name in settings.seen_by(None).monotone_constraints if fold(name) in ours]
+
+
+def _dropped(table: Table) -> list[str]:
+    return [name for rule in table.rules if rule["rule"] == "drop" for name in rule["columns"]]

@@ -9,7 +9,8 @@ from pydantic import BaseModel
 
 from coterie.arrays import Array, Floats, Ints
 from coterie.learn.boost.settings import BoostSettings, ObjectiveName
-from coterie.learn.boost.splits import Column, Splits
+from coterie.learn.boost.splits import Splits
+from coterie.learn.columns import Column
 from coterie.learn.models import ModelManifest
 from coterie.store.parts import damaged, load_part, save_part
 

@@ -14,7 +14,7 @@ from coterie.arrays import Floats
 from coterie.crypto import lookup
 from coterie.data.table import Table
 from coterie.learn.boost.model import Forest, Part, Target
-from coterie.learn.boost.objectives import objective_of
+from coterie.learn.boost.settings import objective_of
 from coterie.learn.boost.walk import offers, walk
 from coterie.learn.models import begin_scoring
 from coterie.learn.outcomes import Outcomes, as_scores, offsets

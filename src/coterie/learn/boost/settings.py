@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field
 
 from coterie.errors import CoterieError, suggestion
+from coterie.learn.objectives import Logistic, MetricName, Objective, Softmax, SquaredError, Tweedie
 from coterie.settings import Settings
 
 ObjectiveName = Literal[
@@ -17,7 +18,6 @@ ObjectiveName = Literal[
     "reg:gamma",
     "reg:tweedie",
 ]
-MetricName = Literal["logloss", "mlogloss", "auc", "rmse", "mae", "deviance"]
 Direction = Literal[-1, 0, 1]
 MAX_DEPTH = 16
 
@@ -59,3 +59,12 @@ class BoostSettings(Settings):
 
     def terms(self) -> dict[str, Any]:
         return self.seen_by(None).model_dump(mode="json")
+
+
+def objective_of(name: ObjectiveName, settings: BoostSettings) -> Objective:
+    powers = {"count:poisson": 1, "reg:gamma": 2, "reg:tweedie": settings.tweedie_variance_power}
+    if name in powers:
+        return Tweedie(powers[name])
+    if name == "binary:logistic":
+        return Logistic()
+    return SquaredError() if name == "reg:squarederror" else Softmax()

@@ -3,25 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
-from pydantic import BaseModel
 
 from coterie.arrays import Array, Flags, Floats, Ints
 from coterie.data.table import Table
-
-
-class Column(BaseModel):
-    name: str
-    categories: list[str] | None  # None for numbers
-
-    def values(self, table: Table) -> Floats:
-        """Numbers, or places in `categories` (its length for any other text). NaN is missing."""
-        if self.categories is None:
-            return table.numbers(self.name)
-        texts = table.texts(self.name)
-        places = texts.cast(pl.Enum(self.categories), strict=False).to_physical()
-        known = places.cast(pl.Float64).fill_null(len(self.categories)).to_numpy()
-        return np.where(texts.is_null().to_numpy(), np.nan, known)
+from coterie.learn.columns import Column
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from coterie.data import labels
 from coterie.data.table import Table
 from coterie.errors import CoterieError
 from coterie.learn.boost.model import Target
-from coterie.learn.boost.objectives import Objective, objective_of
-from coterie.learn.boost.settings import BoostSettings, MetricName, ObjectiveName
+from coterie.learn.boost.settings import BoostSettings, ObjectiveName, objective_of
+from coterie.learn.objectives import MetricName, Objective
 from coterie.learn.outcomes import Outcomes
 
 MAX_CLASSES = 100

@@ -21,7 +21,7 @@ from coterie.data.schema import Kind, fold
 from coterie.data.table import Table
 from coterie.disclosure import Disclosure
 from coterie.errors import CoterieError, suggestion
-from coterie.learn.join import ALIGNMENT, require_aligned
+from coterie.learn.join import ALIGNMENT, find_label_holder, require_aligned, who_has_a_label
 from coterie.learn.rules.sheet import Sheet
 from coterie.net.channel import Channel
 from coterie.net.links import Links
@@ -105,7 +105,7 @@ class Filter(RowRule):
 
     def _agreed_rows(self, links: Links, table: Table) -> Flags:
         rows = self._own_rows(table)
-        holds = _who_has_a_label(links, table)
+        holds = who_has_a_label(links, table)
         order = sorted(links.parties, key=holds.__getitem__)
         turn = order.index(links.name)
         if turn:
@@ -193,16 +193,6 @@ class Sample(SampleSettings, ClassShares, RowRule):
         return _spread(links, holder, rows)
 
 
-def find_label_holder(links: Links, table: Table) -> str:
-    holders = [party for party, holds in _who_has_a_label(links, table).items() if holds]
-    if len(holders) != 1:
-        raise CoterieError(
-            f"This step needs a label at one party, and {len(holders)} name one. Set `label` in "
-            "that party's table alone."
-        )
-    return holders[0]
-
-
 def open_rows(channel: Channel, rows: Flags) -> None:
     channel.send("rows", np.packbits(rows))
 
@@ -222,10 +212,6 @@ def _spread(links: Links, decider: str, rows: Flags) -> Flags:
     for channel in links.channels.values():
         open_rows(channel, rows)
     return rows
-
-
-def _who_has_a_label(links: Links, table: Table) -> dict[str, bool]:
-    return links.announce("has label", table.schema.label is not None, bool)
 
 
 def _take(table: Table, rows: Flags) -> Table:

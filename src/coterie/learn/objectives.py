@@ -1,12 +1,14 @@
 """Losses, with XGBoost's derivatives. A margin is (outputs, rows); only softmax has several."""
 
 from abc import ABC, abstractmethod
+from typing import Literal
 
 import numpy as np
 from scipy.special import expit, log_softmax, softmax, xlogy
 
 from coterie.arrays import Floats
-from coterie.learn.boost.settings import BoostSettings, MetricName, ObjectiveName
+
+MetricName = Literal["logloss", "mlogloss", "auc", "rmse", "mae", "deviance"]
 
 _FLATTEST = 1e-16
 _POISSON_STEP = 0.7
@@ -126,12 +128,3 @@ class Tweedie(Objective):
 
     def _terms(self, y: Floats, margin: Floats) -> tuple[Floats, Floats]:
         return y * np.exp((1 - self.power) * margin), np.exp((2 - self.power) * margin)
-
-
-def objective_of(name: ObjectiveName, settings: BoostSettings) -> Objective:
-    powers = {"count:poisson": 1, "reg:gamma": 2, "reg:tweedie": settings.tweedie_variance_power}
-    if name in powers:
-        return Tweedie(powers[name])
-    if name == "binary:logistic":
-        return Logistic()
-    return SquaredError() if name == "reg:squarederror" else Softmax()

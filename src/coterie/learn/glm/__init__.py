@@ -1,0 +1,1 @@
+"""Generalised linear models whose residuals, gradients and coefficients stay in shares."""

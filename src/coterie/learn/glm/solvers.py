@@ -1,0 +1,131 @@
+"""Fit a GLM on shares, by Newton's method (IRLS) or by mini-batch gradient descent.
+
+Semi-honest; the arithmetic is `mpc`'s. Labels, residuals, gradients and coefficients stay in
+shares. All parties learn one bit after each iteration or epoch, whether it has converged, and if it
+never does, one more: whether the coefficients stayed in range.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coterie.arrays import Flags
+from coterie.crypto.aes import Stream, derive_key
+from coterie.learn.glm.families import Family, caution_at
+from coterie.learn.glm.settings import GlmSettings
+from coterie.mpc import circuits
+from coterie.mpc.fixed import BITS, Shared, total
+from coterie.mpc.linear import COLUMN_BITS, Columns, Factored
+from coterie.progress import track
+
+COEFFICIENT_BITS = 26
+_LARGEST_COEFFICIENT = 1000
+
+
+@dataclass(frozen=True)
+class Batch:
+    x: Columns
+    inputs: Shared
+
+    def eta(self, beta: Shared) -> Shared:
+        return (self.x @ beta).rescale(BITS)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Weights add up to 2^log_rows, so that a mean over all rows only moves the point."""
+
+    family: Family
+    batches: list[Batch]
+    penalty: Shared  # on each coefficient
+    log_rows: int
+
+    def hessian(self, curvatures: list[Shared]) -> Factored:
+        # Rounding is unbiased and the same in every entry, so few bits will do for the weights.
+        bits = int(np.clip(62 - 2 * COLUMN_BITS - 10 - self.log_rows, 4, 16))
+        pairs = zip(self.batches, curvatures, strict=True)
+        grams = [batch.x.gram(h.rescale(bits)).rescale(COLUMN_BITS + bits) for batch, h in pairs]
+        return Factored(total(grams).halved(self.log_rows) + self.penalty.linear(np.diag))
+
+
+@dataclass(frozen=True)
+class Fit:
+    beta: Shared
+    iterations: int
+    converged: bool
+
+
+def irls(problem: Problem, settings: GlmSettings) -> Fit:
+    family, beta, hessian = problem.family, _zeros(problem), None
+    for done in track(range(1, settings.iterations + 1), "iterating"):
+        pulls, curvatures = [], []
+        for batch in problem.batches:
+            pull, curvature = family.derivatives(
+                batch.eta(beta), batch.inputs, caution_at(done - 1)
+            )
+            pulls.append(pull @ batch.x)
+            curvatures.append(curvature)
+        if hessian is None or not family.constant_curvature:
+            hessian = problem.hessian(curvatures)
+        step, decrement = hessian.solve(_descent(problem, total(pulls), beta))
+        beta += step
+        if _open_converged(decrement, settings.tol):
+            return Fit(beta, done, True)
+    return Fit(beta, done, False)
+
+
+def sgd(problem: Problem, settings: GlmSettings) -> Fit:
+    """The result is the mean over the last half epoch, which is much less noisy than the last
+    step."""
+    beta, batches = _zeros(problem), problem.batches
+    rows = sum(batch.x.rows for batch in batches)
+    rate = settings.learning_rate * rows / 2**problem.log_rows / max(b.x.rows for b in batches)
+    fraction, exponent = np.frexp(rate)
+    for done in track(range(1, settings.iterations + 1), "epochs"):
+        order = Stream(derive_key("sgd", settings.seed, done)).permutation(len(batches))
+        pulls, visited = [], []
+        for batch in (batches[index] for index in order):
+            pull, _ = problem.family.derivatives(batch.eta(beta), batch.inputs, None)
+            pulls.append(pull @ batch.x)
+            step = pulls[-1].exactly_times(fraction, 10).halved(-int(exponent))
+            if settings.alpha:
+                beta -= problem.penalty * beta * settings.learning_rate
+            beta += step.rescale(COEFFICIENT_BITS)
+            visited.append(beta)
+        later = visited[len(visited) // 2 :]
+        mean = (
+            total(later).rescale(BITS).exactly_times(1 / len(later), 30).rescale(COEFFICIENT_BITS)
+        )
+        descent = _descent(problem, total(pulls), mean)
+        if _open_converged(descent.exactly_times(descent).sum(), settings.tol):
+            return Fit(mean, done, True)
+    return Fit(mean, done, False)
+
+
+def open_in_range(beta: Shared) -> bool:
+    """An overflow leaves random words, which are hardly ever all small."""
+    return _open(beta, _within(beta, _LARGEST_COEFFICIENT), "in range")
+
+
+def _zeros(problem: Problem) -> Shared:
+    return problem.penalty.engine.public(np.zeros(problem.penalty.shape), COEFFICIENT_BITS)
+
+
+def _descent(problem: Problem, pull: Shared, beta: Shared) -> Shared:
+    return pull.halved(problem.log_rows).rescale(COEFFICIENT_BITS) - problem.penalty * beta
+
+
+def _open_converged(measure: Shared, tol: float) -> bool:
+    """Bounded on both sides, so that an overflow does not pass for a small value."""
+    return _open(measure, _within(measure[None], tol), "converged")
+
+
+def _within(x: Shared, limit: float) -> Flags:
+    above_low, above_high = x.at_least([-limit, limit])
+    inside: Flags = above_low ^ above_high
+    return inside
+
+
+def _open(beside: Shared, bits: Flags, what: str) -> bool:
+    gates = beside.engine.gates
+    return bool(gates.open_to_all(what, circuits.all_of(gates, bits[:, None]))[0])
