@@ -40,6 +40,7 @@ class BoostSettings(Settings):
     early_stopping_rounds: int | None = Field(None, ge=1)
     # By column, for whichever party has it; or by party and then column, which stays private.
     monotone_constraints: dict[str, Direction | dict[str, Direction]] = Field(default_factory=dict)
+    shared: bool = False  # gradients, node membership and leaf weights are secret shares too
     seed: int = 0
 
     def seen_by(self, party: str | None) -> Self:
