@@ -7,12 +7,18 @@ from pydantic import BaseModel, Field
 
 from coterie.arrays import Floats
 from coterie.data.table import Table
+from coterie.disclosure import Disclosure
 from coterie.errors import CoterieError
 from coterie.learn.columns import Column
 from coterie.net.links import Links
 
 MAX_TERMS = 4096
 _FARTHEST = 1024.0  # standard deviations from the mean, unless training went further
+
+TERMS = Disclosure(
+    reveals=("How many terms your columns make: one for a number or a category, and one for gaps.",),
+    learns=("How many terms each other party has.",),
+)
 
 
 class Term(BaseModel):

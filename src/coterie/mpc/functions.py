@@ -80,11 +80,9 @@ def _fit(
 def _piece(passed: Shared, table: Floats, bits: int) -> Shared:
     """table[number of knots passed], with the table's other axes first."""
     words: Words = encode(table, bits).T
-    changes = np.tensordot(np.diff(words), passed.words, 1)
-    start = passed.engine.group.public(words[..., 0]).reshape(
-        *words.shape[:-1], *[1] * (passed.words.ndim - 1)
-    )
-    return Shared(passed.engine, np.asarray(np.add(changes, start)), bits)
+    always = passed.engine.group.public(np.ones((1, *passed.shape[1:]), np.uint64))
+    steps = np.concatenate([always, passed.words])
+    return Shared(passed.engine, np.tensordot(np.diff(words, prepend=np.uint64(0)), steps, 1), bits)
 
 
 def _polynomial(coefficients: Shared, t: Shared) -> Shared:
