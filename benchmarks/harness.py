@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 PEERS = Path(__file__).parent / "peers"
+DEALER = "dealer"
 COTERIE = [sys.executable, "-m", "coterie"]
 
 
@@ -34,6 +35,7 @@ def run_job(folder: Path, names: list[str], steps: str, kernels: Path) -> dict:
         if not (folder / f"{name}.key").exists():
             subprocess.run([*COTERIE, "keygen", name], cwd=folder, check=True, capture_output=True)
         job += f'[parties.{name}]\ncertificate = "{name}.pem"\n'
+        job += 'role = "dealer"\n' if name == DEALER else ""
         job += 'address = "127.0.0.1:7400"\n' if name == names[0] else ""
     (folder / "job.toml").write_text(job + steps)
 

@@ -32,7 +32,7 @@ def test_iv_on_shares_equals_the_plain_one(rows, rate):
         lambda c: Labels(c, y, BINS).open_iv(), lambda c: Columns(c, codes, BINS).open_iv()
     )
     assert_array_equal(guest, host)
-    assert_allclose(guest, plain_information(positives, sizes)[1], atol=2e-6, rtol=0)
+    assert_allclose(guest, plain_information(positives, sizes)[1], atol=3e-6, rtol=0)
 
 
 def test_counts_open_to_the_partner():

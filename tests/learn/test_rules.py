@@ -11,7 +11,7 @@ from scipy.stats import chi2_contingency
 
 import coterie
 from coterie import CoterieError, Rules, Table
-from coterie.learn.rules import replay_for_scoring, text_columns, validate
+from coterie.learn.rules import replay_for_scoring, sql, text_columns, validate
 
 RULES = [
     {"rule": "derive", "name": "load", "sql": "spend / 3 + IF(colour = 'red', AGE, 0)"},
@@ -224,3 +224,8 @@ def test_roles_pass_through(frame):
 def test_a_damaged_rule_is_refused(rule):
     with pytest.raises(CoterieError, match="rule 1 is damaged"):
         validate([rule])
+
+
+def test_a_forgotten_operator_is_not_taken_for_an_alias():
+    with pytest.raises(CoterieError, match="stray name"):
+        sql.columns_in("debt income")

@@ -105,7 +105,7 @@ def test_awkward_columns_and_values_never_seen():
     assert_allclose(coterie.apply(rules["bank"], Table(new, id="id")).frame["word"], [woe[0], 0, 0])
 
 
-@pytest.mark.parametrize(("label", "message"), [("colour", "has 4"), (None, "0 name one")])
+@pytest.mark.parametrize(("label", "message"), [("colour", "has 4"), (None, "none does")])
 def test_a_two_valued_label_is_needed(label, message):
     with pytest.raises(CoterieError, match=message):
         each_calls(coterie.woe, deal(FRAME, label, bank=["age"], shop=["spend"]))

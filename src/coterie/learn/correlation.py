@@ -39,15 +39,23 @@ class Correlation:
 
 def disclosure(settings: CorrelationSettings) -> Disclosure:
     inflation = ("The variance inflation factor of each of your terms.",) if settings.vif else ()
-    return ALIGNMENT + TERMS + Disclosure(
-        reveals=("To each other party: how each of its terms correlates with each of yours.",),
-        learns=("How each of your terms correlates with every other party's, unnamed.", *inflation),
-        hidden=("Your column names, and how your own terms correlate with each other.",),
-        follows=(
-            "Each correlation is a linear equation in the other party's standardised column. A term "
-            "that marks a rare category or a rare missing value gives away those rows' mean, and a "
-            "party with about as many terms as there are rows could solve for whole columns.",
-        ),
+    return (
+        ALIGNMENT
+        + TERMS
+        + Disclosure(
+            reveals=("To each other party: how each of its terms correlates with each of yours.",),
+            learns=(
+                "How each of your terms correlates with every other party's, unnamed.",
+                *inflation,
+            ),
+            hidden=("Your column names, and how your own terms correlate with each other.",),
+            follows=(
+                "Each correlation is a linear equation in the other party's standardised column. "
+                "A term that marks a rare category or a rare missing value gives away those "
+                "rows' mean, and a party with about as many terms as there are rows could solve "
+                "for whole columns.",
+            ),
+        )
     )
 
 
@@ -69,7 +77,9 @@ def correlate(links: Links, table: Table, settings: CorrelationSettings) -> Corr
     names = [
         name
         for party, width in widths.items()
-        for name in (design.names if party == links.name else (f"{party} {i + 1}" for i in range(width)))
+        for name in (
+            design.names if party == links.name else (f"{party} {i + 1}" for i in range(width))
+        )
     ]
     terms = pl.Series("term", design.names, pl.String)
     columns = map(pl.Series, names, pearson.T.clip(-1, 1).round(_DECIMALS))

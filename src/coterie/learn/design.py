@@ -16,7 +16,9 @@ MAX_TERMS = 4096
 _FARTHEST = 1024.0  # standard deviations from the mean, unless training went further
 
 TERMS = Disclosure(
-    reveals=("How many terms your columns make: one for a number or a category, and one for gaps.",),
+    reveals=(
+        "How many terms your columns make: one for a number or a category, and one for gaps.",
+    ),
     learns=("How many terms each other party has.",),
 )
 
@@ -26,9 +28,9 @@ class Term(BaseModel):
 
     column: int = Field(ge=0)
     kind: Literal["number", "category", "missing"]
-    category: int = Field(0, ge=0)
+    category: int = Field(default=0, ge=0)
     mean: float = 0
-    spread: float = Field(1, gt=0)
+    spread: float = Field(default=1, gt=0)
     low: float = 0  # the range seen in training, whose ends stand in for infinities
     high: float = 1
 

@@ -20,7 +20,7 @@ from coterie.mpc.pair import PairSupply
 from coterie.net.channel import Channel
 
 _SHARE_BITS, _GAP_BITS, _LOG_BITS = 56, 30, 26
-_DECIMALS = 6  # beyond these lies only rounding noise, which would differ from run to run
+_OPENED_BITS, _DECIMALS = 20, 6  # further digits would only help to solve for the counts
 
 
 def plain_information(positives: Ints, sizes: Ints) -> tuple[Floats, Floats]:
@@ -100,4 +100,4 @@ def _open_iv(channel: Channel, share: Words, rows: int, sizes: Array, per_row: F
     # The label's odds would add the same to every bin's WOE, and the gaps sum to zero.
     gaps = (shares[0] - shares[1]).rescale(_GAP_BITS)
     values = gaps.exactly_times(logs[0] - logs[1]).sum(axis=1)
-    return values.rescale(_LOG_BITS).open_to_all("information value").round(_DECIMALS) + 0.0
+    return values.rescale(_OPENED_BITS).open_to_all("information value").round(_DECIMALS) + 0.0

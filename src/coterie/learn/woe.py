@@ -68,7 +68,7 @@ def disclosure(settings: WoeSettings, label_holder: bool) -> Disclosure:
         risk = (
             "IV is a function of the labels, and the partner chooses the bins. A tiny bin, as that "
             "of missing values can be, or many nearly equal columns can give away single rows' "
-            "labels."
+            "labels. The IV of a column with two or three bins can be solved for its label counts."
         )
     else:
         told = counts

@@ -76,7 +76,7 @@ class _Dealer:
             return False
         products = []
         for owner, mask in masks.items():
-            shape = operand_shape(order, *mask.shape, second)
+            shape = operand_shape(order, len(mask), mask.shape[1], second)
             others = [stream for party, stream in self._streams.items() if party != owner]
             products.append(PRODUCTS[order](mask, _total(ADD, others, shape)))
         for product in products:

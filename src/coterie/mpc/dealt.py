@@ -7,6 +7,7 @@ know.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -103,7 +104,7 @@ class _MaskedMatrix(Matrix):
         parts = self._product(
             Order.TIMES, {party: w[block] for party, block in self.blocks.items()}
         )
-        return np.sum(parts, axis=0)
+        return reduce(np.add, parts)
 
     def transposed_times(self, vectors: Words) -> Words:
         operands = dict.fromkeys(self.blocks, vectors)

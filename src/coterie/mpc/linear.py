@@ -58,11 +58,11 @@ class Factored:
             inverse = functions.reciprocal(rest[0, k], SMALLEST_PIVOT, _LARGEST_PIVOT, _BITS)
             one = engine.public([1], _BITS)
             row = concatenate([rest[0, :k], one, rest[0, k + 1 :]])
-            rows.append(row.linear(lambda words, k=k: words * (np.arange(size) <= k)))
+            rows.append(row * (np.arange(size) <= k))
             inverses.append(inverse)
             if k + 1 < size:
                 factors = rest[1:, k].exactly_times(inverse).rescale(_BITS - 2)
-                cleared = rest[1:].linear(lambda words, k=k: words * (np.arange(size) != k))
+                cleared = rest[1:] * (np.arange(size) != k)
                 rest = cleared - factors[:, None].exactly_times(row).rescale(_BITS)
         self._w, self._inverse = stack(rows), stack(inverses)
 

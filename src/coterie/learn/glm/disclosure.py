@@ -8,7 +8,9 @@ from coterie.learn.join import ALIGNMENT
 
 def training(label_holder: bool, settings: GlmSettings) -> Disclosure:
     family = ("The model's family, which says what kind of label there is.",)
-    secrets = "Labels, weights, residuals and gradients." if label_holder else "Residuals and gradients."
+    secrets = (
+        "Labels, weights, residuals and gradients." if label_holder else "Residuals and gradients."
+    )
     statement = Disclosure(
         reveals=family if label_holder else (),
         learns=(
@@ -19,28 +21,43 @@ def training(label_holder: bool, settings: GlmSettings) -> Disclosure:
         hidden=("Your column names and values.", secrets),
     )
     if not settings.coefficients:
-        return ALIGNMENT + TERMS + statement + Disclosure(hidden=("Every coefficient, even from you.",))
-    units = "Two numbers that put results in the label's unit: its spread, and its dispersion or mean."
-    return ALIGNMENT + TERMS + statement + Disclosure(
-        reveals=(units,) if label_holder else (),
-        learns=(
-            "Your own coefficients and their standard errors, and no other party's.",
-            "The model's dispersion, as one or two sums over all rows." if label_holder else units,
-        ),
-        follows=(
-            "With its coefficients a partner can compute its own part of every row's score, which "
-            "ranks the label as well as its columns do. The coefficient of a rare category or of a "
-            "rare missing value gives away those rows' labels.",
-            "Standard errors show how far the other parties' columns can stand in for one's own.",
-        ),
+        return (
+            ALIGNMENT
+            + TERMS
+            + statement
+            + Disclosure(hidden=("Every coefficient, even from you.",))
+        )
+    units = (
+        "Two numbers that put results in the label's unit: its spread, and its dispersion or mean."
+    )
+    return (
+        ALIGNMENT
+        + TERMS
+        + statement
+        + Disclosure(
+            reveals=(units,) if label_holder else (),
+            learns=(
+                "Your own coefficients and their standard errors, and no other party's.",
+                "The model's dispersion, as one or two sums over all rows."
+                if label_holder
+                else units,
+            ),
+            follows=(
+                "With its coefficients a partner can compute its own part of every row's score, "
+                "which ranks the label as well as its columns do. The coefficient of a rare "
+                "category or of a rare missing value gives away those rows' labels.",
+                "Standard errors show how far the other parties' columns can stand in for one's "
+                "own.",
+            ),
+        )
     )
 
 
 def scoring(label_holder: bool) -> Disclosure:
     follows = (
-        "A score is a sum. From enough of them the label holder can estimate its own columns' part, "
-        "and what is left is the partners' part for each row. If they have few columns with few "
-        "values, that gives those values away, though not their meaning.",
+        "A score is a sum. From enough of them the label holder can estimate its own columns' "
+        "part, and what is left is the partners' part for each row. If they have few columns "
+        "with few values, that gives those values away, though not their meaning.",
     )
     if label_holder:
         return ALIGNMENT + Disclosure(

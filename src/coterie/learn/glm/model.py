@@ -72,7 +72,8 @@ class Part:
         share, target = arrays.get("share", np.zeros(0)), manifest.target
         own = len(manifest.design.terms) + (target is not None)
         if (
-            (share.dtype, share.shape) != (np.uint64, (sum(manifest.widths.values()),))
+            share.dtype != np.uint64
+            or share.shape != (sum(manifest.widths.values()),)
             or manifest.widths.get(manifest.party) != own
             or (target and len(target.alone) != own)
             or any(term.column >= len(manifest.design.columns) for term in manifest.design.terms)

@@ -126,15 +126,15 @@ def _task(table: Table, settings: GlmSettings) -> _Task:
     folded = family.fold(rows, 2 ** (len(table) - 1).bit_length(), settings.solver == "irls")
     if not (fits := np.abs(folded.inputs) < _LARGEST_INPUT).all():
         raise CoterieError(
-            f"The label, weight or offset at {table.place(int(fits.all(axis=0).argmin()))} outweighs "
-            "all other rows by too much for fixed point. Correct, cap or remove it."
+            f"The label, weight or offset at {table.place(int(fits.all(axis=0).argmin()))} "
+            "outweighs all other rows by too much for fixed point. Correct, cap or remove it."
         )
     relative = float(rows.weight.sum()) / folded.divisor
     penalty = _TINY_PENALTY if settings.alpha is None else settings.alpha * relative
     if penalty > _LARGEST_PENALTY:
         raise CoterieError(
-            f"alpha = {settings.alpha:g} would shrink every coefficient to nearly 0 for this label. "
-            f"Choose one under {_LARGEST_PENALTY / relative:.2g}."
+            f"alpha = {settings.alpha:g} would shrink every coefficient to nearly 0 for this "
+            f"label. Choose one under {_LARGEST_PENALTY / relative:.2g}."
         )
     return _Task(name, classes, folded, penalty)
 

@@ -61,7 +61,10 @@ def _parse(sql: str) -> pl.Expr:
             _require_function(previous, sql)
         previous = token
     with _explaining(sql):
-        return pl.sql_expr(sql)
+        expression = pl.sql_expr(sql)
+    if not expression.meta.eq(expression.meta.undo_aliases()):  # as in "debt income"
+        raise CoterieError(f"{sql!r} ends in a stray name. Add the missing operator, or remove it.")
+    return expression
 
 
 def _require_function(name: str, sql: str) -> None:
