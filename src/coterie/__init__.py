@@ -6,22 +6,27 @@ from typing import TYPE_CHECKING, Any
 from coterie.errors import CoterieError, PeerError
 
 if TYPE_CHECKING:
-    from coterie.app.api import evaluate, psi, split
-    from coterie.app.estimators import Boost
-    from coterie.app.party import connect
+    from coterie.app.api import DEALER, correlation, evaluate, psi, split
+    from coterie.app.estimators import Boost, ConvergenceWarning, Glm
+    from coterie.app.party import connect, deal
     from coterie.app.rules import apply, filter, prepare, sample, woe
     from coterie.app.statistics import scorecard, stability, summary
     from coterie.data.table import Table
     from coterie.learn.rules.saved import Rules
 
 __all__ = [
+    "DEALER",
     "Boost",
+    "ConvergenceWarning",
     "CoterieError",
+    "Glm",
     "PeerError",
     "Rules",
     "Table",
     "apply",
     "connect",
+    "correlation",
+    "deal",
     "evaluate",
     "filter",
     "prepare",
@@ -36,11 +41,16 @@ __all__ = [
 
 # Loaded on first use, so that the command line starts at once.
 _HOMES = {
+    "DEALER": "app.api",
     "Boost": "app.estimators",
+    "ConvergenceWarning": "app.estimators",
+    "Glm": "app.estimators",
     "Rules": "learn.rules.saved",
     "Table": "data.table",
     "apply": "app.rules",
     "connect": "app.party",
+    "correlation": "app.api",
+    "deal": "app.party",
     "evaluate": "app.api",
     "filter": "app.rules",
     "prepare": "app.rules",

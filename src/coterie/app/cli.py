@@ -123,7 +123,7 @@ def run(
     """Run your party's side of the job."""
     from coterie.app import terminal
     from coterie.app.job import load_job
-    from coterie.app.party import connect
+    from coterie.app.party import linked
     from coterie.app.plan import check_identity
     from coterie.app.runner import run_party
 
@@ -133,7 +133,7 @@ def run(
     @contextmanager
     def stage(plan: "Plan") -> Iterator[None]:
         terminal.show_plan(plan)
-        with terminal.progress_bars(), connect(job, party, key=key, wait=wait, listen=listen):
+        with terminal.progress_bars(), linked(job, party, key, wait, listen):
             yield
 
     terminal.show_runs({party: run_party(loaded, party, out, stage)}, out)

@@ -35,6 +35,7 @@ class _Document(Settings):
 class Party(Settings):
     address: str | None = None
     certificate: Path | None = None
+    role: Literal["dealer"] | None = None
 
 
 class _Layout(Settings):
@@ -54,6 +55,14 @@ class Job:
     parties: dict[str, Party]
     tables: dict[str, dict[str, Source]]  # by table, then party; other parties may be absent
     steps: dict[str, Step]  # in running order
+
+    @property
+    def dealer(self) -> str | None:
+        return dealer_among(self.parties)
+
+    @property
+    def data_parties(self) -> tuple[str, ...]:
+        return tuple(name for name in self.parties if name != self.dealer)
 
     def locate(self, path: str | Path) -> Path:
         return _beside(self.path, path)
@@ -90,6 +99,7 @@ class Job:
         return {
             "seed": self.seed,
             "parties": sorted(self.parties),
+            "the dealer": self.dealer,
             "steps": steps,
             "the order of steps": list(self.steps),
         }
@@ -102,12 +112,14 @@ def load_job(path: str | Path) -> Job:
     path = Path(path)
     document = _read(path)
     parties = _parties(document)
+    dealer = dealer_among(parties)
+    holders = [name for name in parties if name != dealer]
     tables = {
-        name: _sources(section, f"tables.{name}", parties)
+        name: _sources(section, f"tables.{name}", holders, dealer)
         for name, section in _sections(document.tables, "tables").items()
     }
     steps = {
-        name: _step(section, f"steps.{name}", document.seed, parties)
+        name: _step(section, f"steps.{name}", document.seed, holders, dealer)
         for name, section in _sections(document.steps, "steps").items()
     }
     if not steps:
@@ -117,10 +129,18 @@ def load_job(path: str | Path) -> Job:
     return job
 
 
+def load_parties(path: str | Path) -> dict[str, Party]:
+    return _parties(_read(Path(path)))
+
+
+def dealer_among(parties: Mapping[str, Party]) -> str | None:
+    return next((name for name, party in parties.items() if party.role), None)
+
+
 def load_roster(path: str | Path) -> Roster:
     """Who takes part, and who listens where. Only the file's [parties] are looked at."""
     path = Path(path)
-    parties = _parties(_read(path))
+    parties = load_parties(path)
     addresses = {name: party.address for name, party in parties.items() if party.address}
     if not addresses:
         raise CoterieError(
@@ -185,6 +205,10 @@ def _parties(document: _Document) -> dict[str, Party]:
     }
     if len(parties) < 2:
         raise CoterieError("A job needs at least two parties, each in a [parties.NAME] section.")
+    if len(dealers := [name for name, party in parties.items() if party.role]) > 1:
+        raise CoterieError(f"parties: {' and '.join(dealers)} are each a dealer. Keep one.")
+    if len(parties) - len(dealers) < 2:
+        raise CoterieError("A job needs at least two parties with data, besides its dealer.")
     if reserved := parties.keys() & _Layout.model_fields.keys():
         raise CoterieError(f"parties: {reserved.pop()!r} is a key of tables. Choose another name.")
     if len(listeners := [name for name, party in parties.items() if party.address]) > 1:
@@ -198,11 +222,15 @@ def _parties(document: _Document) -> dict[str, Party]:
     return parties
 
 
-def _sources(section: Mapping[str, Any], where: str, parties: Collection[str]) -> dict[str, Source]:
+def _sources(
+    section: Mapping[str, Any], where: str, parties: Collection[str], dealer: str | None
+) -> dict[str, Source]:
     sources = {}
     for key, entry in section.items():
         if key in _Layout.model_fields:
             _Layout.parse({key: entry}, where)
+        elif key == dealer:
+            raise _dealer_has_no("table", where, key)
         elif key not in parties:
             known = [*parties, *_Layout.model_fields]
             raise CoterieError(f"{where}: unknown party {key!r}. {suggestion(key, known)}")
@@ -215,7 +243,9 @@ def _sources(section: Mapping[str, Any], where: str, parties: Collection[str]) -
     return sources
 
 
-def _step(section: Mapping[str, Any], where: str, seed: int, parties: Collection[str]) -> Step:
+def _step(
+    section: Mapping[str, Any], where: str, seed: int, parties: Collection[str], dealer: str | None
+) -> Step:
     settings = dict(section)
     if "op" not in settings:
         if typos := get_close_matches("op", settings, n=1):
@@ -223,9 +253,18 @@ def _step(section: Mapping[str, Any], where: str, seed: int, parties: Collection
         raise CoterieError(f"{where}.op is missing; add it. {suggestion('', OPS)}")
     if (op := str(settings.pop("op"))) not in OPS:
         raise CoterieError(f"{where}: unknown op {op!r}. {suggestion(op, OPS)}")
+    if dealer and dealer not in OPS[op].model_fields and dealer in settings:
+        raise _dealer_has_no("settings of its own", where, dealer)
     if "seed" in OPS[op].model_fields:
         settings.setdefault("seed", seed)
     return OPS[op].from_section(settings, where, parties)
+
+
+def _dealer_has_no(what: str, where: str, dealer: str) -> CoterieError:
+    return CoterieError(
+        f"{where}.{dealer}: {dealer} is the dealer, which has no {what}. A party with data could "
+        "unmask the others' if it dealt, so remove this entry or name another dealer."
+    )
 
 
 def _check_wiring(job: Job) -> None:

@@ -9,25 +9,47 @@ from coterie.errors import CoterieError
 from coterie.net.identity import read_key
 from coterie.net.links import Links
 
-_links: ContextVar[Links | None] = ContextVar("links", default=None)
+# The links to every party, and the name of the dealer among them once all have agreed on one.
+_acting: ContextVar[tuple[Links, str | None] | None] = ContextVar("acting", default=None)
 
 
 def current_links() -> Links:
-    if (links := _links.get()) is None:
-        raise CoterieError(
-            "This process is not acting as a party. "
-            "Make the call inside `with coterie.connect(job, name):`."
-        )
-    return links
+    """The links that steps use, whose parties leave out any dealer."""
+    links, dealer = _current()
+    return links if dealer is None else links.dealt_by(dealer)
+
+
+def all_links() -> Links:
+    """With any dealer as one of the parties."""
+    return _current()[0]
 
 
 @contextmanager
-def acting_as(links: Links) -> Iterator[Links]:
-    token = _links.set(links)
+def acting_as(links: Links, dealer: str | None = None) -> Iterator[Links]:
+    token = _acting.set((links, dealer))
     try:
-        yield links
+        yield current_links()
     finally:
-        _links.reset(token)
+        _acting.reset(token)
+
+
+@contextmanager
+def with_dealer(dealer: str | None) -> Iterator[Links]:
+    """One stretch of work by the data parties, during which any dealer is in `serve`."""
+    with acting_as(all_links(), dealer) as links:
+        yield links
+        if dealer is not None:
+            from coterie.mpc.dealer import dismiss
+
+            dismiss(links)
+
+
+def serve() -> None:
+    """As the dealer, serve one stretch of the others' work."""
+    from coterie.mpc import dealer
+
+    links = all_links()
+    dealer.deal(links.dealt_by(links.name))
 
 
 @contextmanager
@@ -44,12 +66,57 @@ def connect(
     `key` is the path of this party's key, by default NAME.key beside the job. `listen` is where
     the listening party binds, if not at its address in the job.
     """
+    if (dealer := _dealer_of(job)) == name:
+        raise CoterieError(f"{name} is the job's dealer. Call coterie.deal(job, {name!r}) instead.")
+    with linked(job, name, key, wait, listen), with_dealer(dealer) as links:
+        yield links
+
+
+def deal(
+    job: str | Path,
+    name: str,
+    *,
+    key: str | Path | None = None,
+    wait: float = 3600,
+    listen: str | None = None,
+) -> None:
+    """Be the job's dealer until the others have left `connect`, whose arguments these are."""
+    if _dealer_of(job) != name:
+        raise CoterieError(
+            f'{name} is not the dealer of {job}. A dealer has role = "dealer" in its '
+            "[parties.NAME]; a party with data calls coterie.connect."
+        )
+    with linked(job, name, key, wait, listen):
+        serve()
+
+
+@contextmanager
+def linked(
+    job: str | Path, name: str, key: str | Path | None, wait: float, listen: str | None
+) -> Iterator[None]:
+    """Open links to every party, and see that all take the same one for the dealer."""
     # Imported here: the job module builds on this one, and a simulation's driver needs no gRPC.
     from coterie.app.job import load_roster
     from coterie.net.connect import open_links
 
-    roster = load_roster(Path(job))
+    roster, dealer = load_roster(Path(job)), _dealer_of(job)
     roster.check_name(name)
     secret = read_key(Path(job).with_name(f"{name}.key") if key is None else key)
     with open_links(roster, name, secret, wait=wait, listen=listen) as links, acting_as(links):
-        yield links
+        links.agree({"the dealer": dealer})
+        yield
+
+
+def _dealer_of(job: str | Path) -> str | None:
+    from coterie.app.job import dealer_among, load_parties
+
+    return dealer_among(load_parties(job))
+
+
+def _current() -> tuple[Links, str | None]:
+    if (acting := _acting.get()) is None:
+        raise CoterieError(
+            "This process is not acting as a party. "
+            "Make the call inside `with coterie.connect(job, name):`."
+        )
+    return acting

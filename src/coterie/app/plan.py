@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import coterie
+from coterie.app import dealing
+from coterie.app.estimators import load_model
 from coterie.app.job import Job, load_roster
 from coterie.app.steps.base import Kind, Preview, Seat
 from coterie.data.table import Table
@@ -14,6 +15,7 @@ from coterie.disclosure import Disclosure
 from coterie.errors import CoterieError, suggestion
 from coterie.learn.rules import text_columns
 from coterie.learn.rules.saved import Rules
+from coterie.mpc.engines import require_supply
 from coterie.net.identity import read_key
 
 CONNECTING = Disclosure(
@@ -34,10 +36,21 @@ class Plan:
     values: dict[str, Any] = field(default_factory=dict)  # what was read, by name in the job
     disclosures: dict[str, Disclosure] = field(default_factory=dict)  # by step
 
+    @property
+    def connecting(self) -> Disclosure:
+        if (dealer := self.job.dealer) is None:
+            return CONNECTING
+        listens = self.job.parties[dealer].address is not None
+        return dealing.connecting(CONNECTING, self.party, dealer, listens)
+
 
 def make_plan(job: Job, party: str) -> Plan:
     job.require_party(party)
     plan = Plan(job, party)
+    if party == job.dealer:
+        for name in job.steps:
+            plan.disclosures[name] = dealing.serving() if _may_deal(job, name) else Disclosure()
+        return plan
     previews: dict[str, Preview] = {}
     paths = input_paths(job, party)
     # Saved things come first, since they know which of a new file's columns are categories.
@@ -52,7 +65,7 @@ def make_plan(job: Job, party: str) -> Plan:
             continue
         _require_folder(job, name, kind, path)
         if kind is Kind.MODEL:
-            plan.values[name] = model = coterie.Boost.load(path)
+            plan.values[name] = model = load_model(path)
             previews[name] = Preview(model.holds_label_, model=model)
         else:
             plan.values[name] = rules = Rules.load(path)
@@ -60,7 +73,12 @@ def make_plan(job: Job, party: str) -> Plan:
     for name, step in job.steps.items():
         inputs = {key: previews[reference] for key, reference in job.inputs(name).items()}
         with _about(f"steps.{name}"):
-            preview, plan.disclosures[name] = step.check(inputs, Seat(party, tuple(job.parties)))
+            preview, plan.disclosures[name] = step.check(inputs, Seat(party, job.data_parties))
+            model = inputs["model"].model if "model" in inputs else None
+            if step.on_shares or (model and model.on_shares):
+                require_supply(len(job.data_parties), job.dealer is not None)
+                if job.dealer:
+                    plan.disclosures[name] += dealing.served_by(job.dealer)
         previews |= dict.fromkeys(job.outputs(name), preview)
     return plan
 
@@ -72,7 +90,9 @@ def check_identity(job: Job, party: str, key: Path | None) -> None:
 
 def input_paths(job: Job, party: str) -> dict[str, tuple[Kind, Path]]:
     """The tables, saved models and saved rules that the steps read from this party's disk."""
-    paths = {}
+    paths: dict[str, tuple[Kind, Path]] = {}
+    if party == job.dealer:
+        return paths
     for name, step in job.steps.items():
         for key, reference in job.inputs(name).items():
             if job.is_folder(reference, step.takes[key]):
@@ -85,6 +105,12 @@ def input_paths(job: Job, party: str) -> dict[str, tuple[Kind, Path]]:
                     )
                 paths[reference] = Kind.TABLE, job.locate(job.tables[reference][party].path)
     return paths
+
+
+def _may_deal(job: Job, name: str) -> bool:
+    """A dealer has no part of a saved model, and so cannot tell its kind."""
+    trained_by = job.steps.get(job.inputs(name).get("model", name))
+    return trained_by is None or trained_by.on_shares
 
 
 def _require_folder(job: Job, reference: str, kind: Kind, folder: Path) -> None:
@@ -116,9 +142,7 @@ def _text_columns(preview: Preview) -> set[str]:
     if preview.rules is not None:
         return text_columns(preview.rules.columns)
     assert preview.model is not None
-    manifest = preview.model._view.manifest
-    categories = [column.name for column in manifest.columns if column.categories is not None]
-    return text_columns(manifest.rules, categories)
+    return preview.model.text_columns_
 
 
 @contextmanager

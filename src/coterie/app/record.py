@@ -15,6 +15,7 @@ class StepRecord(BaseModel):
     rows: int
     metrics: dict[str, int | float]
     notes: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
 
 
 class Failure(BaseModel):
@@ -29,6 +30,7 @@ class RunRecord(BaseModel):
     status: Literal["running", "ok", "failed"] = "running"
     party: str
     parties: list[str]
+    dealer: str | None = None
     job_digest: str
     started: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
     steps: dict[str, StepRecord] = Field(default_factory=dict)  # the finished ones

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from coterie.app.api import Tables, at_each_party
+from coterie.app.api import Simulated, Tables, at_each_party, data_tables, shaped_like
 from coterie.data.table import Table
 from coterie.errors import CoterieError, suggestion
 from coterie.learn import woe as evidence
@@ -53,7 +53,7 @@ def prepare(tables: Tables, rules: RuleList | Mapping[str, RuleList]) -> Fitted:
     """
     own = _own(tables, "prepare", RuleSettings, rules=rules)
     if not isinstance(tables, Table):
-        return _unzip({party: prepare(tables[party], own[party].rules) for party in tables})
+        return _unzip(tables, {p: prepare(t, own[p].rules) for p, t in data_tables(tables).items()})
     table = recipes.prepare(tables, recipes.parse(own.rules, "prepare"))
     return table, Rules(columns=table.rules)
 
@@ -92,19 +92,19 @@ def woe(
 def apply(rules: Saved | Mapping[str, Saved], tables: Tables) -> Any:
     """Replay fitted rules, or those saved in a folder, on other rows. When simulating, `{party}`
     in a folder's name stands for each party's. Only a filter or sample needs a connection."""
-    _require_tables(tables)
     if isinstance(tables, Table):
         own = _load(rules)
         if own.rows is None:
             return replay_for_scoring(tables, own.columns)
         return _together(_apply, tables, own)[0]
+    held = data_tables(tables)
     if isinstance(rules, str | PathLike):
-        rules = {party: fspath(rules).replace("{party}", party) for party in tables}
-    if not isinstance(rules, Mapping) or not tables.keys() <= rules.keys():
-        raise CoterieError(f"Give apply a dict with the rules of each of {', '.join(tables)}.")
-    loaded = {party: _load(rules[party]) for party in tables}
+        rules = {party: fspath(rules).replace("{party}", party) for party in held}
+    if not isinstance(rules, Mapping) or not held.keys() <= rules.keys():
+        raise CoterieError(f"Give apply a dict with the rules of each of {', '.join(held)}.")
+    loaded = {party: _load(rules[party]) for party in held}
     if all(own.rows is None for own in loaded.values()):
-        return {party: apply(loaded[party], table) for party, table in tables.items()}
+        return shaped_like(tables, {party: apply(loaded[party], held[party]) for party in held})
     return _together(_apply, tables, loaded)[0]
 
 
@@ -138,7 +138,6 @@ def _load(rules: object) -> Rules:
 
 def _own(tables: Tables, call: str, kind: type[Settings], **setting: Any) -> Any:
     """One setting of a party's own, parsed; when simulating, a dict of every party's."""
-    _require_tables(tables)
     ((key, value),) = setting.items()
 
     def parse(given: Any, where: str) -> Settings:
@@ -146,6 +145,7 @@ def _own(tables: Tables, call: str, kind: type[Settings], **setting: Any) -> Any
 
     if isinstance(tables, Table):
         return parse(value, call)
+    tables = data_tables(tables)
     by_party = value if isinstance(value, Mapping) else dict.fromkeys(tables, value)
     for party in by_party.keys() - tables.keys():
         raise CoterieError(
@@ -155,18 +155,12 @@ def _own(tables: Tables, call: str, kind: type[Settings], **setting: Any) -> Any
     return {party: parse(by_party.get(party), f"{call}.{party}") for party in tables}
 
 
-def _require_tables(tables: object) -> None:
-    each = tables.values() if isinstance(tables, Mapping) else [tables]
-    if not all(isinstance(table, Table) for table in each):
-        raise CoterieError("Give a coterie.Table, or to simulate, a dict with one for each party.")
-
-
 def _together(work: Callable[..., Fitted], tables: Tables, own: Any) -> Fitted:
     if isinstance(tables, Table):
         return next(iter(at_each_party(partial(work, own=own), tables).values()))
-    return _unzip(at_each_party(work, tables, own=own))
+    return _unzip(tables, at_each_party(work, tables, own=own))
 
 
-def _unzip(pairs: Mapping[str, Fitted]) -> Fitted:
+def _unzip(before: Simulated, pairs: Mapping[str, Fitted]) -> Fitted:
     tables, rules = ({party: pair[side] for party, pair in pairs.items()} for side in (0, 1))
-    return tables, rules
+    return shaped_like(before, tables), rules

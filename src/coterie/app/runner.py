@@ -7,13 +7,14 @@ from functools import partial
 from pathlib import Path
 
 from coterie.app.job import Job
-from coterie.app.party import current_links
+from coterie.app.party import all_links, serve, with_dealer
 from coterie.app.plan import Plan, input_paths, make_plan
 from coterie.app.record import RunRecord, StepRecord
 from coterie.app.report.figures import Figure
 from coterie.app.report.page import render
 from coterie.app.results import Results
 from coterie.app.simulation import Simulation
+from coterie.app.steps.base import Result
 
 # Entered once the party's inputs have passed their checks, and left after its last step.
 Stage = Callable[[Plan], AbstractContextManager[object]]
@@ -23,7 +24,7 @@ def run_party(job: Job, party: str, out: Path, stage: Stage = nullcontext) -> Ru
     """Play one party, writing into `out`/`party`. `stage` opens the links unless they are open."""
     run = _Run(job, party, out)
     with run.recorded(), stage(run.prepare()):
-        links = current_links()
+        links = all_links()
         links.agree(job.terms())
         for name in job.steps:
             run.perform(name)
@@ -43,7 +44,7 @@ def simulate(job: Job, out: Path) -> dict[str, RunRecord]:
 def _listener(job: Job) -> str:
     addressed = [name for name, party in job.parties.items() if party.address]
     labelled = [name for table in job.tables.values() for name in table if table[name].label]
-    return [*addressed, *labelled, *job.parties][0]
+    return [*addressed, *labelled, *job.data_parties][0]
 
 
 def _results(job: Job, party: str, out: Path) -> Results:
@@ -57,7 +58,9 @@ class _Run:
     def __init__(self, job: Job, party: str, out: Path) -> None:
         self.job, self.plan = job, Plan(job, party)
         self.results = _results(job, party, out)
-        self.record = RunRecord(party=party, parties=list(job.parties), job_digest=job.digest())
+        self.record = RunRecord(
+            party=party, parties=list(job.parties), dealer=job.dealer, job_digest=job.digest()
+        )
         self.figures: dict[str, tuple[Figure, ...]] = {}
         self.current: str | None = None
 
@@ -79,28 +82,36 @@ class _Run:
         return self.plan
 
     def perform(self, name: str) -> None:
-        job, values, links = self.job, self.plan.values, current_links()
-        self.current, step = name, job.steps[name]
-        inputs = {key: values[reference] for key, reference in job.inputs(name).items()}
+        self.current, links = name, all_links()
         started, sent = time.perf_counter(), links.bytes_sent
-        with self.results.step(name) as folder:
-            result = step.run(inputs, folder)
+        result = self._deal() if links.name == self.job.dealer else self._compute(name)
         self.record.steps[name] = StepRecord(
-            op=step.op,
+            op=self.job.steps[name].op,
             seconds=round(time.perf_counter() - started, 6),
             bytes_sent=links.bytes_sent - sent,
             rows=result.rows,
             metrics=result.metrics,
             notes=result.notes,
+            warnings=result.warnings,
         )
         self.current, self.figures[name] = None, result.figures
         self.results.write_record(self.record)
 
+    def _deal(self) -> Result:
+        serve()
+        return Result((), rows=0)
+
+    def _compute(self, name: str) -> Result:
+        job, values = self.job, self.plan.values
+        inputs = {key: values[reference] for key, reference in job.inputs(name).items()}
+        with with_dealer(job.dealer), self.results.step(name) as folder:
+            result = job.steps[name].run(inputs, folder)
         values.update(zip(job.outputs(name), result.outputs, strict=True))
-        remaining = job.steps.keys() - self.record.steps.keys()
+        remaining = job.steps.keys() - self.record.steps.keys() - {name}
         needed = {reference for later in remaining for reference in job.inputs(later).values()}
         for reference in values.keys() - needed:
             del values[reference]
+        return result
 
     def _publish(self) -> None:
         self.results.write_record(self.record)

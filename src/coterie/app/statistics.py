@@ -7,6 +7,7 @@ a dict of every party's. A partner has no scores, and gets None for None.
 from collections.abc import Mapping
 from typing import Any, overload
 
+from coterie.app.api import Simulated, data_tables
 from coterie.data.table import Table
 from coterie.errors import CoterieError
 from coterie.learn.scorecard import Scorecard, ScorecardSettings, make_scorecard
@@ -18,11 +19,11 @@ from coterie.learn.summary import Summary, summarise
 @overload
 def summary(tables: Table) -> Summary: ...
 @overload
-def summary(tables: Mapping[str, Table]) -> dict[str, Summary]: ...
+def summary(tables: Simulated) -> dict[str, Summary]: ...
 def summary(tables: Any) -> Any:
     """Counts, moments, quantiles and the commonest categories of each column."""
     if isinstance(tables, Mapping):
-        return {party: summary(table) for party, table in tables.items()}
+        return {party: summary(table) for party, table in data_tables(tables).items()}
     if not isinstance(tables, Table):
         raise CoterieError("Give summary a coterie.Table, or a dict with one for each party.")
     return summarise(tables)
@@ -32,7 +33,7 @@ def summary(tables: Any) -> Any:
 def stability(reference: Table, current: Table, **settings: Any) -> Stability: ...
 @overload
 def stability(
-    reference: Mapping[str, Table], current: Mapping[str, Table], **settings: Any
+    reference: Simulated, current: Simulated, **settings: Any
 ) -> dict[str, Stability]: ...
 @overload
 def stability(
@@ -49,7 +50,8 @@ def stability(reference: Any, current: Any, **settings: Any) -> Any:
         case Scores(), Scores():
             return of_scores(reference, current, parsed)
         case {}, {} if reference.keys() == current.keys():
-            return {name: stability(reference[name], current[name], **settings) for name in current}
+            held = data_tables(current).items()
+            return {name: stability(reference[name], table, **settings) for name, table in held}
     raise CoterieError(
         "Give stability two of a kind: each a coterie.Table, a dict with one for each of the same "
         "parties, or the result of a model's `scores`."

@@ -17,7 +17,7 @@ from rich.progress import (
 from rich.table import Table as Grid
 
 from coterie import progress
-from coterie.app.plan import CONNECTING, Plan
+from coterie.app.plan import Plan
 from coterie.app.record import RunRecord
 from coterie.app.report import formats
 from coterie.app.results import REPORT
@@ -50,7 +50,7 @@ def show_plan(plan: Plan) -> None:
                 label += f", whose positive class is {found[-1]!r}"
             say(f"Table {name}: {rows:,} rows, {len(schema.features):,} features, {label}")
     say(f"\nWhat you, {plan.party}, reveal and learn", "bold underline")
-    _show_disclosure("Connecting", CONNECTING)
+    _show_disclosure("Connecting", plan.connecting)
     for name, step in plan.job.steps.items():
         _show_disclosure(f"{name} ({step.op}): {step.title}", plan.disclosures[name])
     say(f"\n{CAVEAT}\n", "italic")
@@ -109,12 +109,15 @@ def show_runs(records: Mapping[str, RunRecord], out: Path) -> None:
         for name, step in record.steps.items():
             grid.add_row(
                 f"  {name}",
-                formats.number(step.rows),
+                "" if party == record.dealer else formats.number(step.rows),
                 formats.duration(step.seconds),
                 formats.size(step.bytes_sent),
                 "\n".join(_metric_lines(step.metrics)),
             )
         _console().print("", grid)
+    steps = [step for record in records.values() for step in record.steps.items()]
+    for warning in dict.fromkeys(f"{name}: {w}" for name, step in steps for w in step.warnings):
+        say(f"\nWarning: {warning}", "bold yellow")
     say(f"\nDone. Results are in {out}. Open in a browser:", "bold green")
     for party in records:
         say(f"  {out / party / REPORT}")

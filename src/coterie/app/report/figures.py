@@ -111,6 +111,19 @@ class Grid(Figure):
 
 
 @dataclass(frozen=True)
+class Matrix(Figure):
+    """Numbers from -1 to 1, shaded by sign and size. Each row starts with its name."""
+
+    macro = "matrix"
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+
+    @property
+    def wide(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
 class Comparison(Grid):
     """A step's metrics beside those of a rival. The last column is the improvement."""
 

@@ -6,7 +6,7 @@ from numbers import Integral
 from coterie.disclosure import Disclosure
 
 LONGEST_CELL = 120
-_MEASURES = {name: name.upper() for name in ("auc", "ks", "rmse", "mae", "psi")} | {
+_MEASURES = {name: name.upper() for name in ("auc", "ks", "rmse", "mae", "psi", "vif")} | {
     "gini": "Gini",
     "brier": "Brier score",
     "logloss": "log loss",

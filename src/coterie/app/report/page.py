@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from coterie.app.plan import CONNECTING, Plan
+from coterie.app.plan import Plan
 from coterie.app.record import RunRecord
 from coterie.app.report import formats, plots
 from coterie.app.report.figures import Figure
@@ -36,7 +36,7 @@ def render(plan: Plan, record: RunRecord, figures: Mapping[str, Sequence[Figure]
         job=plan.job,
         run=record,
         figures=figures,
-        connecting=CONNECTING,
+        connecting=plan.connecting,
         disclosures=plan.disclosures,
         caveat=CAVEAT,
         signature=SIGNATURE,

@@ -2,7 +2,9 @@
 
 from coterie.app.steps.base import Step
 from coterie.app.steps.boost import Boost
+from coterie.app.steps.correlation import Correlation
 from coterie.app.steps.evaluate import Evaluate
+from coterie.app.steps.glm import Glm
 from coterie.app.steps.rules import Apply, Filter, Prepare, Sample
 from coterie.app.steps.scorecard import Scorecard
 from coterie.app.steps.scoring import Predict
@@ -15,8 +17,8 @@ OPS: dict[str, type[Step]] = {
     for group in (
         (Psi, Split, Filter, Sample),
         (Prepare, Woe, Apply),
-        (Boost, Predict),
-        (Evaluate, Summary, Stability, Scorecard),
+        (Boost, Glm, Predict),
+        (Evaluate, Summary, Correlation, Stability, Scorecard),
     )
     for step in group
 }

@@ -17,7 +17,7 @@ from coterie.learn.rules.saved import Rules
 from coterie.settings import Settings
 
 if TYPE_CHECKING:
-    from coterie.app.estimators import Boost
+    from coterie.app.estimators import Estimator
 
 
 class Kind(StrEnum):
@@ -34,7 +34,7 @@ class Seat:
     """Who checks a step, and among whom."""
 
     party: str
-    parties: tuple[str, ...]
+    parties: tuple[str, ...]  # those with data
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Preview:
 
     label_holder: bool
     table: Table | None = None  # the party's own table that the input comes from, after any rules
-    model: "Boost | None" = None  # a saved model; None for one that this job trains
+    model: "Estimator[Any, Any] | None" = None  # a saved one, or untrained if there is a `table`
     rules: Rules | None = None  # saved ones, or those of a dry run
 
 
@@ -54,6 +54,7 @@ class Result:
     metrics: dict[str, float] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     figures: tuple[Figure, ...] = ()
+    warnings: tuple[str, ...] = ()  # notes that nobody should miss
 
 
 class Step(Settings):
@@ -94,6 +95,11 @@ class Step(Settings):
         """The party's `own_settings`, which are the defaults if it has no section."""
         assert self.own_settings is not None
         return self._own.get(party) or self.own_settings()
+
+    @property
+    def on_shares(self) -> bool:
+        """Whether the step uses any dealer. So does one that takes a model which did."""
+        return False
 
     @abstractmethod
     def check(self, inputs: Mapping[str, Preview], seat: Seat) -> tuple[Preview, Disclosure]:

@@ -1,6 +1,7 @@
 """The step that trains boosted trees."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -28,7 +29,8 @@ class Boost(BoostSettings, Step):
         model = coterie.Boost(**self.options())
         model.check(seat.party, source.table, validation.table if validation else None)
         own = self.seen_by(seat.party)
-        return source, disclosure.training(source.label_holder, own, validation is not None)
+        told = disclosure.training(source.label_holder, own, validation is not None)
+        return replace(source, model=model), told
 
     def run(self, inputs: Mapping[str, Any], folder: Path) -> Result:
         model = coterie.Boost(**self.options()).fit(inputs["table"], inputs.get("validation"))

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Literal
 from coterie.app.steps.base import Kind, Preview, Result, Seat, Step
 from coterie.data.output import write_csv
 from coterie.disclosure import Disclosure
-from coterie.learn.boost.disclosure import scoring
 from coterie.learn.models import prepared_like
 from coterie.learn.scores import side_by_side
 from coterie.store.manifest import Manifest, write_manifest
@@ -34,14 +33,18 @@ class Predict(Step):
     contributions: bool = False
 
     def check(self, inputs: Mapping[str, Preview], seat: Seat) -> tuple[Preview, Disclosure]:
-        model, table = inputs["model"], inputs["table"].table
+        source, table = inputs["model"], inputs["table"].table
+        assert source.model is not None
         assert table is not None
-        if model.model is not None:
-            model.model.check_scoring(table)
-        elif model.table is not None:
-            prepared_like(model.table, table)
+        if self.contributions:
+            source.model.require_contributions()
+        if source.table is None:
+            source.model.check_scoring(table)
+        else:
+            prepared_like(source.table, table)
         # The scores go to whoever held the label in training; these rows need not have one.
-        return Preview(model.label_holder, table), scoring(model.label_holder)
+        holder = source.label_holder
+        return Preview(holder, table), source.model.scoring_disclosure(holder)
 
     def run(self, inputs: Mapping[str, Any], folder: Path) -> Result:
         rows = len(inputs["table"])

@@ -49,10 +49,10 @@ def _oddities(columns: pl.DataFrame) -> Iterator[str]:
     }
     for oddity, holds in oddities.items():
         if names := columns.filter(holds)["column"].to_list():
-            yield f"{oddity}: {_listed(names)}."
+            yield f"{oddity}: {listed(names)}."
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     rest = len(names) - MOST_NAMED
     return ", ".join(names[:MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
 

@@ -1,0 +1,95 @@
+"""Gradient-boosted trees."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+
+from coterie.app.api import Tables, at_each_party
+from coterie.app.estimators.base import Estimator
+from coterie.app.party import current_links
+from coterie.data.table import Table
+from coterie.disclosure import Disclosure
+from coterie.learn.boost import disclosure, scoring, training
+from coterie.learn.boost.model import Part
+from coterie.learn.boost.settings import BoostSettings
+from coterie.learn.columns import Column
+from coterie.learn.scores import Scores, side_by_side
+
+
+class Boost(Estimator[BoostSettings, Part]):
+    """Sealed gradient-boosted trees. Keywords are the keys of a `boost` step (`BoostSettings`)."""
+
+    _settings_type = BoostSettings
+
+    @property
+    def on_shares(self) -> bool:
+        return False
+
+    def check(self, party: str, table: Table, validation: Table | None = None) -> None:
+        training.check(party, table, self.settings, validation)
+
+    def check_scoring(self, table: Table) -> None:
+        scoring.check(table, self._view)
+
+    def scoring_disclosure(self, label_holder: bool) -> Disclosure:
+        return disclosure.scoring(label_holder)
+
+    def fit(self, tables: Tables, validation: Tables | None = None) -> Self:
+        """`validation` rows are measured after each round, and decide any early stopping."""
+        own: dict[str, Any] = {}
+        if validation is not None:
+            single = isinstance(validation, Table)
+            own["validation"] = {current_links().name: validation} if single else validation
+        self._parts = at_each_party(partial(training.train, settings=self.settings), tables, **own)
+        return self
+
+    def contributions(self, tables: Tables) -> pl.DataFrame | None:
+        """Ids, then parts that add up to each row's margin: the log-odds, the log or the value.
+
+        They are `baseline`, each own column, each partner, and any `offset`. Each split on a row's
+        path credits its column with the change in value from the node to its child.
+        """
+        scores = self.scores(tables, contributions=True)
+        if scores is None or scores.contributions is None:
+            return None
+        return side_by_side([*scores.ids, *scores.contributions])
+
+    @property
+    def history_(self) -> dict[str, list[float]]:
+        """Each measure after each round, also those that early stopping dropped."""
+        target = self._view.manifest.target
+        return target.history if target else {}
+
+    @property
+    def importances_(self) -> dict[str, float]:
+        """By own column: total gain at the label holder, and number of splits at a partner."""
+        return self._view.importances()
+
+    @property
+    def partner_importances_(self) -> dict[str, float]:
+        """Each partner's total gain."""
+        return self._view.partner_importances()
+
+    @property
+    def n_trees_(self) -> int:
+        return self._view.trees
+
+    @property
+    def n_rounds_(self) -> int | None:
+        """How many rounds the model keeps; a round has a tree for each class, or just one."""
+        target = self._view.manifest.target
+        return self.n_trees_ // len(target.start) if target else None
+
+    @property
+    def _columns(self) -> Sequence[Column]:
+        return self._view.manifest.columns
+
+    @staticmethod
+    def _load_part(folder: Path) -> Part:
+        return Part.load(folder)
+
+    def _scorer(self, contributions: bool) -> Callable[..., Scores | None]:
+        return partial(scoring.score, contributions=contributions)
