@@ -98,11 +98,15 @@ class PublicTable:
         return found
 
 
-def argmax(gates: Gates, scores: Array) -> tuple[Array, Array]:
-    """The best of bool scores (width, entries, lanes), and its first index: both (bits, lanes)."""
+def argmax(gates: Gates, scores: Array, labels: Array | None = None) -> tuple[Array, Array]:
+    """The first best of bool scores (width, entries, lanes), and its label: both (bits, lanes).
+
+    `labels` are public whole numbers, by default each entry's index.
+    """
     width, entries, lanes = scores.shape
-    index = gates.public(to_bits(np.arange(entries), max(entries - 1, 1).bit_length()))
-    field = np.concatenate([scores, np.repeat(index[..., None], lanes, axis=2)])
+    labels = np.arange(entries) if labels is None else labels
+    names = gates.public(to_bits(labels, max(int(labels.max()), 1).bit_length()))
+    field = np.concatenate([scores, np.repeat(names[..., None], lanes, axis=2)])
     while (entries := field.shape[1]) > 1:
         # Large heats take fewer rounds but more comparisons: use them once the field is small.
         heats = ceil_div(entries, max(2, min(16, 2 * _COMPARISONS_A_ROUND // (entries * lanes))))

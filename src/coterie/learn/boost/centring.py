@@ -17,10 +17,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from coterie.arrays import Floats, Ints, kernel
-from coterie.learn.boost.choosing import Widths
+from coterie.learn.boost.choosing import SAFE_MARGIN, Widths
 from coterie.learn.boost.level import Level
-
-_SAFE_MARGIN = 3  # score units: more than the circuit's error, so that no idle split passes
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ def centre(level: Level, widths: Widths) -> Challenge:
         return widths.score_of(excess * (s_scale / 2 ** (widths.s - 1)) ** 2, margin)
 
     lightest = np.maximum((_least_weight(level) + penalty) * a_scale, a_constant + 1)
-    floor = score(level.least_gain, _SAFE_MARGIN)
+    floor = score(level.least_gain, SAFE_MARGIN)
     return Challenge(
         words,
         level.node,

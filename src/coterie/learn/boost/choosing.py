@@ -18,7 +18,8 @@ from coterie.arrays import Array, Flags, Floats, Ints, Words
 from coterie.mpc import circuits
 from coterie.mpc.gates import Gates, pack, to_bits, unpack
 
-_UNIT, _MANTISSA = 64, 6
+UNIT, _MANTISSA = 64, 6
+SAFE_MARGIN = 3  # score units: more than the circuit's error, so that no idle split passes
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Widths:
 
     def score_of(self, ratio: Floats, margin: int = 0) -> Ints:
         """The score for s² / (a·(1 - a)) = ratio, plus `margin`."""
-        scores = _UNIT * (np.log2(np.maximum(ratio, 1e-300)) + 2 * 2**self.exponent - 2)
+        scores = UNIT * (np.log2(np.maximum(ratio, 1e-300)) + 2 * 2**self.exponent - 2)
         return np.asarray(np.clip(np.rint(scores) + margin, 0, 2**self.score - 1), np.int64)
 
     def limit_of(self, side: Floats) -> Ints:
@@ -67,8 +68,8 @@ def _tables(exponent_bits: int) -> tuple[circuits.PublicTable, circuits.PublicTa
     side = _sides(exponent_bits, (np.arange(32) + 0.5) / 32)
     rarity = -np.log2(4 * side * (1 - side))
     return (
-        circuits.PublicTable(np.rint(_UNIT * log).astype(np.int64), _MANTISSA),
-        circuits.PublicTable(np.rint(_UNIT * rarity).astype(np.int64), exponent_bits + 2),
+        circuits.PublicTable(np.rint(UNIT * log).astype(np.int64), _MANTISSA),
+        circuits.PublicTable(np.rint(UNIT * rarity).astype(np.int64), exponent_bits + 2),
     )
 
 
@@ -81,16 +82,34 @@ def best_on_shares(
     `bar`. The partner gives `permitted` (2, candidates): whether each may win with s < 0, and with
     s >= 0. Each gives zeros for the other's inputs.
     """
-    nodes, candidates = sums.shape
     ours = pack(to_bits(sums.T.ravel(), widths.total))
     absent = np.zeros_like(ours)
     total = circuits.add(gates, *((ours, absent) if gates.first else (absent, ours)))
+    if_negative, if_positive = pack(np.repeat(permitted, len(sums), axis=1))[:, None]
+    (welcome,) = gates.choose(total[widths.s - 1], if_positive, if_negative)
+    bar_bits = gates.public(to_bits(bar, widths.score))
+    return best_of(gates, widths, total, welcome, limit, bar_bits, np.arange(1 + sums.shape[1]))
+
+
+def best_of(
+    gates: Gates,
+    widths: Widths,
+    total: Words,
+    welcome: Words,
+    limit: Ints,
+    bar: Array,
+    labels: Ints,
+) -> tuple[Array, Array]:
+    """Shares of the best score and of its public label, of which the first is the bar's.
+
+    The sums' bits `total` and the wire `welcome` are packed, candidate by candidate and within
+    that node by node. `bar` is shared, as bool (bits, nodes). One party gives `limit`.
+    """
+    nodes, candidates = len(limit), len(labels) - 1
 
     # Fold both about their middles: s is stored plus half its range, and a trades with 1 - a.
     s, a = total[: widths.s], total[widths.s : widths.total]
-    if_negative, if_positive = pack(np.repeat(permitted, nodes, axis=1))[:, None]
-    (welcome,) = gates.choose(s[-1], if_positive, if_negative)
-    folded = np.zeros((widths.s - 1, 2, ours.shape[1]), np.uint64)
+    folded = np.zeros((widths.s - 1, 2, total.shape[1]), np.uint64)
     folded[:, 0], folded[widths.s - widths.a :, 1] = s[:-1] ^ gates.invert(s[-1]), a[:-1] ^ a[-1]
     floats = circuits.normalise(gates, folded, widths.exponent, _MANTISSA)
     s_large = floats[_MANTISSA, 0]
@@ -104,16 +123,17 @@ def best_on_shares(
 
     # One adder for both: a + (2^width - limit) carries exactly when a reaches the limit.
     headroom = pack(np.tile(to_bits(-limit, len(log)), candidates))
-    addends = np.zeros((len(log), 2, ours.shape[1]), np.uint64)
+    addends = np.zeros((len(log), 2, total.shape[1]), np.uint64)
     addends[:-1, 0], addends[:-1, 1] = rarity, a
     result = circuits.add(gates, np.stack([log, headroom], axis=1), addends)
 
     # Three flags above the score put every dropped candidate below the bar.
     flagged = np.concatenate([result[:, 0], [s_large, result[-1, 1], welcome]])
-    entries = unpack(flagged, sums.size).reshape(-1, candidates, nodes)
-    flagged_bar = gates.public(to_bits(bar | 7 << widths.score, len(flagged)))
-    best, entry = circuits.argmax(gates, np.concatenate([flagged_bar[:, None], entries], axis=1))
-    return best[: widths.score], entry
+    entries = unpack(flagged, candidates * nodes).reshape(-1, candidates, nodes)
+    flagged_bar = np.concatenate([bar, gates.public(np.ones((3, nodes), np.bool_))])
+    field = np.concatenate([flagged_bar[:, None], entries], axis=1)
+    best, label = circuits.argmax(gates, field, labels)
+    return best[: widths.score], label
 
 
 def best_in_plain(
@@ -126,7 +146,7 @@ def best_in_plain(
     a_code = _float_code(np.minimum(a, 2**widths.a - 1 - a), widths.a - 1, widths.exponent)
     allowed = (s_code >= 0) & (a_code >= limit[:, None]) & np.where(s < 0, *permitted)
     log, rarity = (table.values for table in _tables(widths.exponent))
-    scores = 2 * _UNIT * (s_code >> 6) + log[s_code & 63] + rarity[np.maximum(a_code, 0) >> 1]
+    scores = 2 * UNIT * (s_code >> 6) + log[s_code & 63] + rarity[np.maximum(a_code, 0) >> 1]
     entries = np.column_stack([bar, np.where(allowed, scores, -1)])
     return entries.max(axis=1), entries.argmax(axis=1)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from coterie.arrays import Flags, Floats, Ints
 from coterie.crypto.aes import Stream, derive_key
+from coterie.crypto.product import MAX_COLUMNS
 from coterie.data.schema import find_column, fold
 from coterie.data.table import Table
 from coterie.errors import CoterieError
@@ -34,6 +35,13 @@ class Features:
         if table.schema.label is not None and settings.subsample < 1:
             digest.update(table.texts(table.schema.label).str.join(",").item().encode())
         self._secret = digest.digest()
+
+    def require_few_candidates(self) -> None:
+        if len(self.matrix) > MAX_COLUMNS:
+            raise CoterieError(
+                f"These columns make {len(self.matrix):,} candidate splits, and the limit is "
+                f"{MAX_COLUMNS:,}. Lower max_bin, or drop columns."
+            )
 
     def permitted(self, tree: int) -> Flags:
         """(2, candidates): whether each may be used if its left leaf is the higher, and if not."""

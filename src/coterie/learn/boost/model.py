@@ -108,8 +108,7 @@ class Part:
     def importances(self) -> dict[str, float]:
         """By own column: total gain at the label holder, and number of splits at a partner."""
         gains = self.held.gain[self.held.owner == OWN] if isinstance(self.held, Forest) else None
-        totals = np.bincount(self.splits.feature, gains, len(self.splits.columns))
-        return {c.name: float(total) for c, total in zip(self.splits.columns, totals, strict=True)}
+        return self.splits.by_column(gains)
 
     def partner_importances(self) -> dict[str, float]:
         if not isinstance(forest := self.held, Forest):
@@ -119,20 +118,15 @@ class Part:
 
     def save(self, folder: Path) -> None:
         held = vars(self.held) if isinstance(self.held, Forest) else {"wins": self.held}
-        arrays = self.splits.arrays() | held
-        if self.alone:
-            alone = self.alone[0].arrays() | vars(self.alone[1])
-            arrays |= {_ALONE + name: array for name, array in alone.items()}
-        save_part(folder, self.manifest, arrays)
+        save_part(folder, self.manifest, self.splits.arrays() | held | alone_arrays(self.alone))
 
     @classmethod
     def load(cls, folder: Path) -> "Part":
         manifest, arrays = load_part(folder, BoostManifest)
         try:
-            splits = Splits(manifest.columns, *_pick(arrays, Splits))
+            splits = read_splits(manifest.columns, arrays)
             if manifest.target:
-                alone_splits = Splits(manifest.columns, *_pick(arrays, Splits, _ALONE))
-                alone = alone_splits, Forest(*_pick(arrays, Forest, _ALONE))
+                alone = read_alone(manifest.columns, arrays)
                 part = cls(manifest, splits, Forest(*_pick(arrays, Forest)), alone)
             else:
                 part = cls(manifest, splits, arrays["wins"])
@@ -140,6 +134,19 @@ class Part:
         except (KeyError, IndexError, TypeError, ValueError):
             raise damaged(folder) from None
         return part
+
+
+def alone_arrays(alone: tuple[Splits, Forest] | None) -> dict[str, Array]:
+    arrays = alone[0].arrays() | vars(alone[1]) if alone else {}
+    return {_ALONE + name: array for name, array in arrays.items()}
+
+
+def read_alone(columns: list[Column], arrays: dict[str, Array]) -> tuple[Splits, Forest]:
+    return read_splits(columns, arrays, _ALONE), Forest(*_pick(arrays, Forest, _ALONE))
+
+
+def read_splits(columns: list[Column], arrays: dict[str, Array], prefix: str = "") -> Splits:
+    return Splits(columns, *_pick(arrays, Splits, prefix))
 
 
 def _pick(arrays: dict[str, Array], kind: type, prefix: str = "") -> list[Array]:

@@ -28,6 +28,11 @@ class Splits:
     def take(self, which: Ints) -> "Splits":
         return Splits(self.columns, *(array[which] for array in self.arrays().values()))
 
+    def by_column(self, worth: Floats | None = None) -> dict[str, float]:
+        """The total worth of each column's splits; by default, their number."""
+        totals = np.bincount(self.feature, worth, len(self.columns))
+        return {c.name: float(total) for c, total in zip(self.columns, totals, strict=True)}
+
     def read(self, table: Table) -> Floats:
         """(columns, rows). The table may lack columns that no split tests."""
         values = np.zeros((len(self.columns), len(table)))

@@ -3,7 +3,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from coterie.crypto.product import MAX_COLUMNS
 from coterie.data.table import Table
 from coterie.errors import CoterieError
 from coterie.learn.boost.boosting import boost
@@ -33,7 +32,7 @@ def train(
         BoostManifest, **identity, settings=settings.seen_by(links.name), columns=own.splits.columns
     )
     if task is None:
-        _require_few_candidates(own)
+        own.require_few_candidates()
         wins = SealedHost(links.channels[identity["label_holder"]], own, settings).help()
         return Part(manifest(target=None), *tally(wins, own.splits, settings.max_depth))
 
@@ -75,11 +74,3 @@ def _require_constrained_columns(links: Links, table: Table, settings: BoostSett
             raise CoterieError(
                 f"monotone_constraints: no party has a column {name!r}. Check its spelling."
             )
-
-
-def _require_few_candidates(own: Features) -> None:
-    if len(own.matrix) > MAX_COLUMNS:
-        raise CoterieError(
-            f"These columns make {len(own.matrix):,} candidate splits, and the limit is "
-            f"{MAX_COLUMNS:,}. Lower max_bin, or drop columns."
-        )

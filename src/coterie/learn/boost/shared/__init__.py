@@ -1,0 +1,1 @@
+"""Shared boosting: gradients, node membership and leaves are secret shares throughout."""
