@@ -64,16 +64,17 @@ class Contest:
 
     def _fields(self, s: Shared, a: Shared) -> Words:
         """The top bits of S and of a, as the circuit takes them."""
-        widths, both = self._widths, stack([(s + 2**_S_RANGE).T, a.T])
+        widths, both = self._widths, stack([s.T, a.T])
         tops = (both.bits + _S_RANGE + 1, both.bits)
 
         def planes(addend: Words) -> Words:
             fields = zip(addend.reshape(2, -1), tops, (widths.s, widths.a), strict=True)
             return np.vstack([pack(to_bits(x >> top - width, width)) for x, top, width in fields])
 
-        return circuits.add(
-            self._gates, *map(planes, self._engine.supply.addends(both.words.ravel()))
-        )
+        addends = self._engine.supply.addends(both.words.ravel())
+        total = circuits.add(self._gates, *map(planes, addends))
+        total[widths.s - 1] = self._gates.invert(total[widths.s - 1])  # S plus half its range
+        return total
 
     def _welcome(self, h: Shared, left_h: Shared, permitted: Flags) -> Words:
         """The wire: a candidate's owner permits it, and both its sides are heavy enough."""
@@ -88,7 +89,7 @@ class Contest:
         shrunk = ratio.exactly_times(self.penalty).rescale(GAIN_BITS)
         least_gain = self._least_gain.linear(lambda words: words.repeat(len(g)))
         terms = stack([g, total]).rescale(58 - GAIN_BITS).exactly_times(stack([shrunk, least_gain]))
-        log = functions.log(terms.sum(axis=0), low=-56, high=4)
+        log = functions.log(terms.sum(axis=0), low=-56, high=3)
         at_one = self._widths.score_of(np.array(4.0**-_S_RANGE), SAFE_MARGIN)
         score = log.exactly_times(UNIT / np.log(2)) + (at_one + 0.5)
         width = _GUARD + self._widths.score

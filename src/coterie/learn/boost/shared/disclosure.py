@@ -45,7 +45,7 @@ def scoring(label_holder: bool) -> Disclosure:
         "partners have few columns with few values, that groups the rows by those values, though "
         "it does not give their meaning.",
         "A label holder that scores one id again with other values of its own learns more of the "
-        "partners' part. Scoring runs only when all parties start it, so agree on how often it does.",
+        "partners' part. Scoring runs only when all parties start it, so agree on how often.",
     )
     if label_holder:
         return ALIGNMENT + Disclosure(

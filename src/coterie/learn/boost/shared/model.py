@@ -65,8 +65,8 @@ class Part:
         except (KeyError, IndexError, TypeError, ValueError):
             raise damaged(folder) from None
         if (
-            (held.leaves.dtype, held.leaves.shape) != (np.uint64, (trees, leaves))
-            or (held.owned.dtype, held.owned.shape) != (np.bool_, (trees, leaves - 1))
+            (held.leaves.dtype, held.leaves.shape) != (np.dtype(np.uint64), (trees, leaves))
+            or (held.owned.dtype, held.owned.shape) != (np.dtype(np.bool_), (trees, leaves - 1))
             or held.owned.sum() != len(held.splits)
         ):
             raise damaged(folder)

@@ -22,7 +22,7 @@ from coterie.net.links import Links
 
 def open_counts(links: Links, own: Indicators) -> dict[str, int]:
     count = Annotated[int, Field(ge=0, le=product.MAX_COLUMNS)]
-    return links.announce("candidates", len(own), count)  # type: ignore[arg-type]
+    return links.announce("candidates", len(own), count)
 
 
 class LeftSums:
