@@ -10,14 +10,18 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from parties import run_parties
 from samples import deal, mixed_frame
 from sklearn.linear_model import LogisticRegression
 
 import coterie
-from coterie import DEALER, CoterieError, Glm, PeerError
+from coterie import DEALER, Boost, CoterieError, Glm, PeerError
 from coterie.app.job import load_job
+from coterie.app.party import acting_as
 from coterie.app.plan import make_plan
+from coterie.app.steps.correlation import Correlation
 from coterie.net import ends
+from coterie.net.channel import Channel
 from coterie.net.identity import write_identity
 
 FRAME = mixed_frame(400)
@@ -42,9 +46,12 @@ related = { op = "correlation", table = "joined" }
 linear = { op = "glm", table = "joined", coefficients = true }
 hasty = { op = "glm", table = "joined", max_iter = 1 }
 by_linear = { op = "predict", model = "linear", table = "joined" }
+trees = { op = "boost", table = "joined", shared = true, n_estimators = 3, max_depth = 2 }
+by_trees = { op = "predict", model = "trees", table = "joined" }
 """
 RESCORE = """
 by_linear = { op = "predict", model = "results/{party}/linear", table = "joined" }
+by_trees = { op = "predict", model = "results/{party}/trees", table = "joined" }
 """
 
 
@@ -177,6 +184,8 @@ NO_DEALER = 'notary = { certificate = "notary.pem", role = "dealer" }', ""
         (("telco = { path", "notary = { path"), "notary is the dealer, which has no table"),
         (('"correlation",', '"filter", notary = {},'), "has no settings of its own"),
         (('model = "linear"', 'model = "linear", contributions = true'), "has no contributions"),
+        (('model = "trees"', 'model = "trees", contributions = true'), "has no contributions"),
+        (("shared = true", 'shared = true, validation = "rows"'), "take no `validation`"),
     ],
 )
 def test_check_refuses(tmp_path, change, message):
@@ -191,8 +200,6 @@ def test_a_saved_model_on_shares_needs_a_dealer_too(trained):
 
 
 def test_a_relay_cannot_read_what_the_dealer_sends_to_another(tmp_path, monkeypatch):
-    from coterie.net.channel import Channel
-
     job, tables = write_job(tmp_path), deal(FRAME, "flag", **COLUMNS)
     relayed, keys, splice, send = [], {}, ends.splice, Channel.send
 
@@ -233,6 +240,7 @@ def test_connect_compares_who_deals_and_blames_the_right_party(tmp_path):
         with coterie.connect(shops_copy if name == "shop" else job, name, wait=60):
             if name == "shop":
                 raise KeyError
+        return None
 
     outcomes = together(lambda name: play(name, job))
     assert isinstance(error := outcomes["notary"].exception(), PeerError)
@@ -244,6 +252,34 @@ def test_connect_compares_who_deals_and_blames_the_right_party(tmp_path):
         coterie.deal(job, "bank")
     with pytest.raises(CoterieError, match=r"coterie\.deal"), coterie.connect(job, "notary"):
         pass
+
+
+def test_shared_trees_in_python_follow_sealed_ones(tmp_path):
+    tables = deal(FRAME, "flag", bank=["age"], shop=["spend", "colour"])
+    settings = {"n_estimators": 2, "max_depth": 1}
+    model = Boost(shared=True, **settings).fit(tables | {"notary": DEALER})
+    probabilities = model.predict_proba(tables | {"notary": DEALER})
+    assert (model.n_trees_, model.history_, model.partner_importances_) == (2, {}, {})
+    model.save(tmp_path)
+    assert Boost.load(tmp_path / "shop").text_columns_ == {"colour"}
+    assert_allclose(Boost.load(tmp_path).predict_proba(tables), probabilities, atol=1e-4)
+    assert_allclose(Boost(**settings).fit(tables).predict_proba(tables), probabilities, atol=1e-3)
+
+
+def test_correlation_names_collinear_terms_and_takes_awkward_names(tmp_path):
+    frame = FRAME.with_columns(term=pl.col("age"), variable=2 * pl.col("age"))
+    tables = deal(frame, "flag", bank=["term", "variable"], shop=["spend"], telco=[])
+    step = Correlation(table="rows")
+
+    def play(links):
+        with acting_as(links):
+            (folder := tmp_path / links.name).mkdir()
+            return step.run({"table": tables[links.name]}, folder)
+
+    results = run_parties(dict.fromkeys(tables, play), dealer=True)
+    assert results["bank"].notes[0].endswith("no VIF: term, variable.")
+    assert {row[1] for row in results["bank"].figures[0].rows} == {"shop 1"}
+    assert results["telco"].metrics == {"terms": 0}
 
 
 def test_every_simulated_call_passes_the_dealer_on(tmp_path):

@@ -18,7 +18,7 @@ def serving() -> Disclosure:
     """The dealer's view of a step on shares."""
     return Disclosure(
         reveals=("Random numbers, which depend on nobody's data.",),
-        learns=(f"If the step computes on shares, from the requests for randomness: {_REQUESTS}",),
+        learns=(f"From any requests for randomness: {_REQUESTS}",),
         follows=(
             "You get no id, column, label, share, coefficient or score.",
             f"A dealer {_MUST_NOT_COLLUDE}",
@@ -38,7 +38,7 @@ def connecting(usual: Disclosure, party: str, dealer: str, listens: bool) -> Dis
     """What connecting tells in a job with a dealer, who may be the listener."""
     relayed = "size and timing of the encrypted messages between the other parties"
     if party != dealer:
-        told = f"To the dealer, {dealer}: the same, but not who holds the label."
+        told = f"To the dealer, {dealer}: the same, but it is not told who holds the label."
         if listens:
             told += f" As the listener, it also sees the {relayed}, which can suggest that."
         return usual + Disclosure(reveals=(told,))

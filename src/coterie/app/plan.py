@@ -74,8 +74,8 @@ def make_plan(job: Job, party: str) -> Plan:
         inputs = {key: previews[reference] for key, reference in job.inputs(name).items()}
         with _about(f"steps.{name}"):
             preview, plan.disclosures[name] = step.check(inputs, Seat(party, job.data_parties))
-            model = inputs["model"].model if "model" in inputs else None
-            if step.on_shares or (model and model.on_shares):
+            scorer = inputs["model"].model if "model" in inputs else None
+            if step.on_shares or (scorer and scorer.on_shares):
                 require_supply(len(job.data_parties), job.dealer is not None)
                 if job.dealer:
                     plan.disclosures[name] += dealing.served_by(job.dealer)

@@ -46,7 +46,7 @@ def show_plan(plan: Plan) -> None:
         if isinstance(value, Table):
             rows, schema = len(value), value.schema
             label = "no label" if schema.label is None else f"label {schema.label!r}"
-            if schema.label is not None and len(found := labels.classes(value) or ()) == 2:
+            if schema.label is not None and len(found := labels.classes(value) or []) == 2:
                 label += f", whose positive class is {found[-1]!r}"
             say(f"Table {name}: {rows:,} rows, {len(schema.features):,} features, {label}")
     say(f"\nWhat you, {plan.party}, reveal and learn", "bold underline")

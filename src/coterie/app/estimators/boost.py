@@ -8,42 +8,57 @@ from typing import Any, Self
 import polars as pl
 
 from coterie.app.api import Tables, at_each_party
-from coterie.app.estimators.base import Estimator
+from coterie.app.estimators.base import Estimator, saved_kind
 from coterie.app.party import current_links
 from coterie.data.table import Table
 from coterie.disclosure import Disclosure
+from coterie.errors import CoterieError
 from coterie.learn.boost import disclosure, scoring, training
 from coterie.learn.boost.model import Part
 from coterie.learn.boost.settings import BoostSettings
+from coterie.learn.boost.shared import disclosure as shared_disclosure
+from coterie.learn.boost.shared import scoring as shared_scoring
+from coterie.learn.boost.shared import training as shared_training
+from coterie.learn.boost.shared.model import Part as SharedPart
 from coterie.learn.columns import Column
 from coterie.learn.scores import Scores, side_by_side
 
 
-class Boost(Estimator[BoostSettings, Part]):
-    """Sealed gradient-boosted trees. Keywords are the keys of a `boost` step (`BoostSettings`)."""
+class Boost(Estimator[BoostSettings, Part | SharedPart]):
+    """Boosted trees, sealed or `shared`. Keywords are a `boost` step's keys (`BoostSettings`)."""
 
     _settings_type = BoostSettings
 
     @property
     def on_shares(self) -> bool:
-        return False
+        return isinstance(self._view, SharedPart) if self._parts else self.settings.shared
 
     def check(self, party: str, table: Table, validation: Table | None = None) -> None:
-        training.check(party, table, self.settings, validation)
+        self._require_can_validate(validation)
+        if self.settings.shared:
+            shared_training.check(party, table, self.settings)
+        else:
+            training.check(party, table, self.settings, validation)
 
     def check_scoring(self, table: Table) -> None:
-        scoring.check(table, self._view)
+        if isinstance(part := self._view, SharedPart):
+            shared_scoring.check(table, part)
+        else:
+            scoring.check(table, part)
 
     def scoring_disclosure(self, label_holder: bool) -> Disclosure:
-        return disclosure.scoring(label_holder)
+        state = shared_disclosure.scoring if self.on_shares else disclosure.scoring
+        return state(label_holder)
 
     def fit(self, tables: Tables, validation: Tables | None = None) -> Self:
         """`validation` rows are measured after each round, and decide any early stopping."""
+        self._require_can_validate(validation)
         own: dict[str, Any] = {}
         if validation is not None:
             single = isinstance(validation, Table)
             own["validation"] = {current_links().name: validation} if single else validation
-        self._parts = at_each_party(partial(training.train, settings=self.settings), tables, **own)
+        train = shared_training.train if self.settings.shared else training.train
+        self._parts = at_each_party(partial(train, settings=self.settings), tables, **own)
         return self
 
     def contributions(self, tables: Tables) -> pl.DataFrame | None:
@@ -65,13 +80,13 @@ class Boost(Estimator[BoostSettings, Part]):
 
     @property
     def importances_(self) -> dict[str, float]:
-        """By own column: total gain at the label holder, and number of splits at a partner."""
+        """By own column: total gain at the label holder, else (or if shared) number of splits."""
         return self._view.importances()
 
     @property
     def partner_importances_(self) -> dict[str, float]:
-        """Each partner's total gain."""
-        return self._view.partner_importances()
+        """Each partner's total gain. Of shared trees, nobody knows any."""
+        return part.partner_importances() if isinstance(part := self._view, Part) else {}
 
     @property
     def n_trees_(self) -> int:
@@ -88,8 +103,19 @@ class Boost(Estimator[BoostSettings, Part]):
         return self._view.manifest.columns
 
     @staticmethod
-    def _load_part(folder: Path) -> Part:
-        return Part.load(folder)
+    def _load_part(folder: Path) -> Part | SharedPart:
+        return (
+            SharedPart.load(folder) if saved_kind(folder) == "shared-boost" else Part.load(folder)
+        )
 
     def _scorer(self, contributions: bool) -> Callable[..., Scores | None]:
+        if self.on_shares:
+            return shared_scoring.score
         return partial(scoring.score, contributions=contributions)
+
+    def _require_can_validate(self, validation: object) -> None:
+        if self.settings.shared and validation is not None:
+            raise CoterieError(
+                "Shared trees take no `validation`, which would open scores after every tree. "
+                "Leave it out, and score those rows once the model is trained."
+            )

@@ -11,6 +11,7 @@ from coterie.app.steps.base import Kind, Preview, Result, Seat, Step
 from coterie.disclosure import Disclosure
 from coterie.learn.boost import disclosure
 from coterie.learn.boost.settings import BoostSettings
+from coterie.learn.boost.shared import disclosure as shared_disclosure
 
 
 class Boost(BoostSettings, Step):
@@ -22,14 +23,21 @@ class Boost(BoostSettings, Step):
     table: str
     validation: str | None = None
 
+    @property
+    def on_shares(self) -> bool:
+        return self.shared
+
     def check(self, inputs: Mapping[str, Preview], seat: Seat) -> tuple[Preview, Disclosure]:
         source, validation = inputs["table"], inputs.get("validation")
         assert source.table is not None
         self.require_parties(seat.parties)
         model = coterie.Boost(**self.options())
         model.check(seat.party, source.table, validation.table if validation else None)
-        own = self.seen_by(seat.party)
-        told = disclosure.training(source.label_holder, own, validation is not None)
+        if self.shared:
+            told = shared_disclosure.training(source.label_holder)
+        else:
+            own = self.seen_by(seat.party)
+            told = disclosure.training(source.label_holder, own, validation is not None)
         return replace(source, model=model), told
 
     def run(self, inputs: Mapping[str, Any], folder: Path) -> Result:
@@ -38,7 +46,9 @@ class Boost(BoostSettings, Step):
         rounds, notes = model.n_rounds_, []
         if rounds is not None and rounds < self.n_estimators:
             notes.append(f"Early stopping kept {rounds} of up to {self.n_estimators} rounds.")
-        if model.holds_label_ and not any(
+        if self.shared:
+            notes.append("Nobody sees a leaf or a gain: each party holds only shares of them.")
+        elif model.holds_label_ and not any(
             (model.importances_ | model.partner_importances_).values()
         ):
             notes.append("No split was worth making, so every row gets the same score.")
@@ -62,8 +72,9 @@ def _learning_curve(model: "coterie.Boost") -> Iterator[Figure]:
 
 def _importances(model: "coterie.Boost") -> Figure:
     own = model.importances_.items()
-    if not model.holds_label_:
-        caption = "How many splits each of your columns won. Only the label holder knows gains."
+    if model.on_shares or not model.holds_label_:
+        who = "Nobody" if model.on_shares else "Only the label holder"
+        caption = f"How many splits each of your columns won. {who} knows gains."
         return Bars("Importance", caption, [Bar(column, int(splits)) for column, splits in own])
     bars = [Bar(column, gain) for column, gain in own]
     for partner, gain in model.partner_importances_.items():
