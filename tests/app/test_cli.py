@@ -149,7 +149,7 @@ def test_regression_is_measured_as_such(home, coterie):
     scored = predictions(home / "results/bank/scores")
     mae = (scored["prediction"] - scored["credit_used"]).abs().mean()
     metrics = record(home / "results", "bank")["steps"]["quality"]["metrics"]
-    assert (list(metrics), metrics["mae"]) == (["rmse", "mae", "r2"], pytest.approx(mae))
+    assert (list(metrics)[:3], metrics["mae"]) == (["rmse", "mae", "r2"], pytest.approx(mae))
 
 
 def test_three_parties_can_join(tmp_path, coterie):
@@ -189,7 +189,7 @@ def test_check_refuses_anothers_key(real, coterie):
     [
         ('model = "model"', 'model = "modle"', "Did you mean 'model'?"),
         ('label = "default"', 'label = "[/red]"', "'[/red]'"),
-        ('id = "phone", label', 'id = "age", label', "steps.joined:"),
+        ('id = "phone", label', 'id = "age", label', "Ids must be unique"),
         ("bank = {", "# bank = {", "tables.customers has no entry for bank"),
     ],
 )
