@@ -10,6 +10,7 @@ from scipy.special import logit
 from sklearn import metrics
 
 from coterie import CoterieError, Table
+from coterie.learn import woe
 from coterie.learn.boost.features import Features
 from coterie.learn.boost.settings import BoostSettings
 from coterie.learn.rules import replay_for_scoring
@@ -233,3 +234,10 @@ def test_a_constraint_may_name_a_column_that_a_rule_dropped():
     tables["shop"] = replay_for_scoring(tables["shop"], [{"rule": "drop", "columns": ["spend"]}])
     settings = BoostSettings(n_estimators=1, monotone_constraints={"spend": 1})
     assert list(train_sealed(tables, settings)["shop"].importances()) == ["score", "colour"]
+
+
+def test_a_constraint_on_a_woe_encoded_column_is_refused():
+    table = deal(mixed_frame(200), "flag", **TWO)["bank"]
+    encoded = woe.preview(table, woe.WoeSettings(encode=True), None)
+    with pytest.raises(CoterieError, match="loses its order"):
+        Features("bank", encoded, None, BoostSettings(monotone_constraints={"age": 1}))

@@ -6,7 +6,8 @@ from coterie.learn.join import ALIGNMENT
 
 _PATHS_ADD_UP = (
     "Directions add up. A label holder that can link and order one column's splits can, over about "
-    "a hundred trees, roughly rank the rows by the partner's columns that the model leans on."
+    "a hundred trees, roughly rank the rows by the partner's columns that the model leans on. "
+    "Where a partner's columns are sensitive, set shared = true, which closes this."
 )
 _PARTNER_INFERS = (
     "A partner knows the rows of a node whose ancestors it all won, and that its winning splits "

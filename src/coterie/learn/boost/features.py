@@ -78,6 +78,11 @@ def constraints(party: str, table: Table, settings: BoostSettings) -> Mapping[st
         column = find_column(name, [*features, *_dropped(table)], key)
         if direction and features.get(column) == "text":
             raise CoterieError(f"{column!r} is text, which has no order. Take it out of `{key}`.")
+        if direction and any(r.get("column") == column and "woe" in r for r in table.rules):
+            raise CoterieError(
+                f"{column!r} is WOE-encoded, which loses its order, so a constraint would not hold "
+                f"on its values. Leave it out of the woe step's `columns`, or out of `{key}`."
+            )
         assert not isinstance(direction, dict)
         found[column] = direction
     return found
