@@ -22,6 +22,11 @@ def kernel(function: F) -> F:
     return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
+@kernel
+def warm_up() -> None:
+    """Numba's first call takes half a second. Parties that make it early do not wait in turn."""
+
+
 def ceil_div(count: int, size: int) -> int:
     return -(-count // size)
 

@@ -122,12 +122,14 @@ def test_public_tables(family, dealer):
 @pytest.mark.parametrize("dealer", [True, False])
 @pytest.mark.parametrize(("family", "label"), [("binomial", "flag"), ("poisson", "claims")])
 def test_sgd_comes_close(family, label, dealer):
-    tables = deal(mixed_frame(2000), label, **TWO)
+    tables = deal(mixed_frame(2000), label, {} if dealer else {"weight": "years"}, **TWO)
     parts = fit(
         tables, dealer, family=family, solver="sgd", batch_size=250, learning_rate=0.5, max_iter=6
     )
     theirs, rows = reference(tables, family)
-    deviance = FAMILIES[family].deviance(rows.y, score(parts, tables, dealer).prediction)
+    deviance = FAMILIES[family].deviance(
+        rows.y, score(parts, tables, dealer).prediction, rows.weight
+    )
     assert deviance == pytest.approx(theirs.deviance, rel=0.01)
 
 

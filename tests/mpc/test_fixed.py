@@ -71,6 +71,11 @@ def test_sigmoid(compute):
     assert (error < 0.01 * np.maximum(expit(-abs(x)), 1e-3)).all()
 
 
+def test_rough_sigmoid(compute):
+    x = np.r_[spread(10.9), np.arange(-12, 12, 1 / 128)]
+    assert_allclose(compute(functions.rough_sigmoid, x, bits=40), expit(x), atol=0.01, rtol=0)
+
+
 def test_exp(compute):
     x = np.r_[spread(functions.WITHIN), np.arange(-18, 14, 1 / 128), 14, 14.1]
     x = x[(x <= 14) | (x > 14.05)]  # just past its range it may still follow the curve

@@ -14,6 +14,7 @@ from coterie.app.report.figures import Figure
 from coterie.app.report.page import render
 from coterie.app.results import Results
 from coterie.app.simulation import Simulation
+from coterie.arrays import warm_up
 from coterie.app.steps.base import Result
 
 # Entered once the party's inputs have passed their checks, and left after its last step.
@@ -79,6 +80,7 @@ class _Run:
 
     def prepare(self) -> Plan:
         self.plan = make_plan(self.job, self.record.party)
+        warm_up()
         return self.plan
 
     def perform(self, name: str) -> None:

@@ -79,8 +79,7 @@ class _Dealer:
             shape = operand_shape(order, len(mask), mask.shape[1], second)
             others = [stream for party, stream in self._streams.items() if party != owner]
             products.append(PRODUCTS[order](mask, _total(ADD, others, shape)))
-        for product in products:
-            self._correct(ADD, product)
+        self._correct(ADD, np.concatenate([product.ravel() for product in products]))
         return True
 
     def free(self, how: np.ufunc, *shape: int) -> Words:

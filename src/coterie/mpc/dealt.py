@@ -20,7 +20,7 @@ from coterie.mpc.recipes import ADD, PRODUCTS, RECIPES, Formula, Order
 from coterie.mpc.supply import HALF_RANGE, Supply
 from coterie.net.links import Links
 
-_LEAST, _MOST = 1 << 9, 1 << 17  # ordered at once; a pool's orders double from one to the other
+_LEAST, _MOST = 1 << 9, 1 << 18  # ordered at once; a pool's orders double from one to the other
 
 
 class DealtSupply(Supply):
@@ -126,6 +126,8 @@ class _MaskedMatrix(Matrix):
         parts = [
             PRODUCTS[order](self._columns[owner], masks.get(owner, ours)) for owner in operands
         ]
+        dealt = supply.bind(ADD, None, sum(part.size for part in parts))
         for part in parts:
-            part += supply.bind(ADD, None, *part.shape)
+            part += dealt[: part.size].reshape(part.shape)
+            dealt = dealt[part.size :]
         return parts

@@ -20,11 +20,25 @@ EXP_RANGE = (-16, 14)
 WITHIN = 15  # the arguments of exp and sigmoid lie within ±2^WITHIN
 _STEP = -5  # a knot may be noticed this late; the piece before it reaches that far
 _SIGMOID_KNOTS = (-14, -11, -9, -7, -5.5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5.5, 7, 9, 11, 14)
+_ROUGH_KNOTS = (0.875, 1.625, 2.5, 3.5, 5, 7, 10)
 
 
 def sigmoid(x: Shared) -> Shared:
     """Within 1e-4, and within 1% of the distance to 0 or 1 down to 1e-3."""
     return _by_intervals(x, expit, _SIGMOID_KNOTS, 3)
+
+
+def rough_sigmoid(x: Shared) -> Shared:
+    """Within 0.01 for |x| < 2000, by straight pieces, in two thirds of `sigmoid`'s rounds.
+
+    x may be an unrounded product, with up to 40 fraction bits.
+    """
+    knots = (*(-knot for knot in reversed(_ROUGH_KNOTS)), *_ROUGH_KNOTS)
+    passed = x.engine.count(x.at_least(knots, 11, -3))
+    at_middle, slope = _fit(expit, knots, 1, 2.0**-3, (1.0,) * (len(knots) - 1)).T
+    at_zero = at_middle - slope * np.convolve(knots, [0.5, 0.5])
+    line = _piece(passed, np.column_stack([at_zero, slope]), BITS)
+    return line[0] + line[1].exactly_times(x).rescale(BITS)
 
 
 def exp(x: Shared) -> Shared:

@@ -7,7 +7,9 @@ from coterie.learn.join import ALIGNMENT
 
 
 def training(label_holder: bool, settings: GlmSettings) -> Disclosure:
-    family = ("The model's family, which says what kind of label there is.",)
+    family = (
+        "The model's family, which says what kind of label there is; for SGD, whether rows have weights.",
+    )
     secrets = (
         "Labels, weights, residuals and gradients." if label_holder else "Residuals and gradients."
     )

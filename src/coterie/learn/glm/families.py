@@ -20,7 +20,7 @@ from coterie.learn.glm.settings import FamilyName
 from coterie.learn.objectives import Logistic, Objective, SquaredError, Tweedie
 from coterie.learn.outcomes import Outcomes
 from coterie.mpc import functions
-from coterie.mpc.fixed import Shared
+from coterie.mpc.fixed import BITS, Shared
 
 Values = Any  # Shared, or Floats
 _NOTHING = -1000.0  # stands for log(0)
@@ -49,10 +49,13 @@ class Family(ABC):
         """Weights are scaled to add up to `total`."""
 
     @abstractmethod
-    def derivatives(
-        self, eta: Values, inputs: Values, caution: float | None
-    ) -> tuple[Values, Values]:
-        """Minus the gradient, and the curvature: Fisher's at caution 0, and None at None."""
+    def derivatives(self, eta: Values, inputs: Values, caution: float) -> tuple[Values, Values]:
+        """Minus the gradient, and the curvature: Fisher's at caution 0."""
+
+    def quick_pull(self, eta: Shared, inputs: Shared, weighted: bool) -> Shared:
+        """Minus the gradient from an unrounded `eta`, in as few rounds as will do for SGD."""
+        pull: Shared = self.derivatives(eta.rescale(BITS), inputs, 0)[0]
+        return pull
 
     def squares(self, eta: Values, inputs: Values) -> list[Values]:
         """Terms whose sums add up to Pearson's statistic."""
@@ -72,9 +75,7 @@ class Gaussian(Family):
         divisor = float(rows.weight.sum())
         return Folded(np.array([gap / scale, rows.weight * total / divisor]), start, scale, divisor)
 
-    def derivatives(
-        self, eta: Values, inputs: Values, caution: float | None
-    ) -> tuple[Values, Values]:
+    def derivatives(self, eta: Values, inputs: Values, caution: float) -> tuple[Values, Values]:
         return inputs[1] * (inputs[0] - eta), inputs[1]
 
     def squares(self, eta: Values, inputs: Values) -> list[Values]:
@@ -92,17 +93,17 @@ class Binomial(Family):
         )
         return Folded(np.array([rows.y, rows.weight * total / divisor, base]), start, 1.0, divisor)
 
-    def derivatives(
-        self, eta: Values, inputs: Values, caution: float | None
-    ) -> tuple[Values, Values]:
+    def derivatives(self, eta: Values, inputs: Values, caution: float) -> tuple[Values, Values]:
         y, weight, margin = inputs[0], inputs[1], eta + inputs[2]
         p = functions.sigmoid(margin) if isinstance(margin, Shared) else expit(margin)
         pull = weight * (y - p)
-        if caution is None:
-            return pull, None
         # With c = caution / 2, this is (1 - c)·p(1 - p) + c·(y - p)², as y² = y.
         c = caution / 2
         return pull, weight * (p * ((1 - c) - (1 - 2 * c) * p - 2 * c * y) + c * y)
+
+    def quick_pull(self, eta: Shared, inputs: Shared, weighted: bool) -> Shared:
+        residual = inputs[0] - functions.rough_sigmoid(eta + inputs[2])
+        return inputs[1] * residual if weighted else residual
 
 
 class LogLink(Family):
@@ -126,9 +127,7 @@ class LogLink(Family):
             inputs[int(self.power) - 1] = terms[int(self.power) - 1]
         return Folded(inputs, start, 1.0, divisor, unit)
 
-    def derivatives(
-        self, eta: Values, inputs: Values, caution: float | None
-    ) -> tuple[Values, Values]:
+    def derivatives(self, eta: Values, inputs: Values, caution: float) -> tuple[Values, Values]:
         pull, push = self._term(eta, inputs[0], 1), self._term(eta, inputs[1], 2)
         if not caution:
             return pull - push, push

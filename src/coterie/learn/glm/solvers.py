@@ -39,6 +39,7 @@ class Problem:
     batches: list[Batch]
     penalty: Shared  # on each coefficient
     log_rows: int
+    weighted: bool  # if not, `quick_pull` leaves the weights out
 
     def hessian(self, curvatures: list[Shared]) -> Factored:
         # Rounding is unbiased and the same in every entry, so few bits will do for the weights.
@@ -79,13 +80,15 @@ def sgd(problem: Problem, settings: GlmSettings) -> Fit:
     step."""
     beta, batches = _zeros(problem), problem.batches
     rows = sum(batch.x.rows for batch in batches)
-    rate = settings.learning_rate * rows / 2**problem.log_rows / max(b.x.rows for b in batches)
+    weight = 2**problem.log_rows / rows  # of an average row
+    missing = 1.0 if problem.weighted else weight
+    rate = settings.learning_rate * missing / weight / max(batch.x.rows for batch in batches)
     fraction, exponent = np.frexp(rate)
     for done in track(range(1, settings.iterations + 1), "epochs"):
         order = Stream(derive_key("sgd", settings.seed, done)).permutation(len(batches))
         pulls, visited = [], []
         for batch in (batches[index] for index in order):
-            pull, _ = problem.family.derivatives(batch.eta(beta), batch.inputs, None)
+            pull = problem.family.quick_pull(batch.x @ beta, batch.inputs, problem.weighted)
             pulls.append(pull @ batch.x)
             step = pulls[-1].exactly_times(fraction, 10).halved(-int(exponent))
             if settings.alpha:
@@ -96,7 +99,7 @@ def sgd(problem: Problem, settings: GlmSettings) -> Fit:
         mean = (
             total(later).rescale(BITS).exactly_times(1 / len(later), 30).rescale(COEFFICIENT_BITS)
         )
-        descent = _descent(problem, total(pulls), mean)
+        descent = _descent(problem, total(pulls).rescale(12) * missing, mean)
         if _open_converged(descent.exactly_times(descent).sum(), settings.tol):
             return Fit(mean, done, True)
     return Fit(mean, done, False)

@@ -59,7 +59,10 @@ def train(links: Links, table: Table, settings: GlmSettings) -> Part:
         for rows in track(_batches(len(table), settings), "preparing columns")
     ]
     shared_penalty = engine.private(penalty, solvers.COEFFICIENT_BITS)
-    problem = solvers.Problem(family, batches, shared_penalty, log_rows)
+    weighted = True
+    if (name, settings.solver) == ("binomial", "sgd"):  # equal weights spare every step two rounds
+        weighted = links.announce("weighted", table.schema.weight is not None, bool)[holder]
+    problem = solvers.Problem(family, batches, shared_penalty, log_rows, weighted)
     fit = (solvers.irls if settings.solver == "irls" else solvers.sgd)(problem, settings)
     if not fit.converged and not solvers.open_in_range(fit.beta):
         fix = (
