@@ -1,0 +1,1 @@
+"""MindRecord files: rows in pages, behind a JSON header."""
