@@ -120,6 +120,8 @@ class Header(_Model):
     def _check_places(self) -> Self:
         if self.shard_id >= len(self.shard_addresses):
             raise ValueError("shard_id is beyond shard_addresses")
+        if any("\0" in name or len(name) > 4096 for name in self.shard_addresses):
+            raise ValueError("shard_addresses holds something other than file names")
         for number, page in enumerate(self.pages):
             if page.page_id != number:
                 raise ValueError(f"page {number} is numbered {page.page_id}")
