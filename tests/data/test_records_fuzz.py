@@ -7,18 +7,25 @@ import os
 import random
 import re
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
-from test_records_read import KEY, NAMES, SAMPLES, sample
 
 from coterie.data.records.header import read_header
 from coterie.data.records.reader import Records
 from coterie.errors import CoterieError
 
+SAMPLES = Path(__file__).parents[3] / "shared" / "formats" / "mindrecord"
+NAMES = sorted(folder.name for folder in SAMPLES.glob("*/"))
+KEY = "0123456789abcdef"
 ROUNDS = int(os.environ.get("COTERIE_FUZZ_ROUNDS", 100))
 EDGES = [0, 1, 7, 8, 255, 32768, 2**31 - 1, 2**32 - 1, 2**47, 2**63 - 1, 2**63, 2**64 - 8]
 pytestmark = pytest.mark.skipif(not NAMES, reason="the sample files are absent")
+
+
+def sample(name):
+    return min((SAMPLES / name).glob("*.mindrecord*"))
 
 
 def read_all(path, key=None):
@@ -48,7 +55,7 @@ def mutate(rng, data, used):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_mutations(name, tmp_path):
-    source = min((SAMPLES / name).glob("*.mindrecord*"))
+    source = sample(name)
     data, key, path = source.read_bytes(), None, tmp_path / "mutant"
     if name == "encrypted":
         key, used = KEY, [(0, 64), (0, len(data))]

@@ -5,6 +5,8 @@
 position of the first row that is damaged, or SOUND.
 """
 
+from typing import Any
+
 import numpy as np
 
 from coterie.arrays import Array, Bytes, Ints, kernel
@@ -78,6 +80,15 @@ def copy_rows(data: Bytes, starts: Ints, ends: Ints, out: Bytes) -> None:
 
 
 @kernel
+def _integer(words: Ints, codes: int, place: int, at: int, end: int) -> tuple[int, int]:
+    """The value with the `place`-th of four codes, and its end, without a branch."""
+    size = 1 << (codes >> (6 - 2 * place) & 3)
+    spare = 64 - 8 * size
+    # An unsigned index is not tested for counting from the end.
+    return words[np.uint64(min(at, end))] << spare >> spare, at + size
+
+
+@kernel
 def expand_integers(
     data: Bytes, words: Ints, starts: Ints, ends: Ints, offsets: Ints, out: Array
 ) -> int:
@@ -86,23 +97,26 @@ def expand_integers(
         values = out[offsets[row] : offsets[row + 1]]
         codes = data[starts[row] : starts[row] + (len(values) + 3 >> 2)]
         at, end, lost = starts[row] + len(codes), ends[row], 0
-        for i in range(len(values)):
-            size = 1 << (codes[i >> 2] >> (6 - 2 * (i & 3)) & 3)
-            spare = 64 - 8 * size
-            # Unsigned, so that no branch tests for an index from the end.
-            value = words[np.uint64(min(at, end))] << spare >> spare
-            values[i] = value
-            lost |= values[i] ^ value
-            at += size
+        whole = len(values) >> 2
+        for group in range(whole):  # four at a time, which the compiler unrolls
+            code = codes[group]
+            for i in range(4):
+                value, at = _integer(words, code, i, at, end)
+                values[4 * group + i] = value
+                lost |= values[4 * group + i] ^ value
+        for i in range(len(values) & 3):
+            value, at = _integer(words, codes[whole], i, at, end)
+            values[4 * whole + i] = value
+            lost |= values[4 * whole + i] ^ value
         if at != end or lost:
             return row
     return SOUND
 
 
 @kernel
-def _token(data: Bytes, at: int) -> tuple[int, int, int]:
+def _token(data: Bytes, at: int) -> tuple[int, Any, int]:
     """A MessagePack value's tag, its number (a length, an integer or a float's bits), its end."""
-    tag = np.int64(data[at])
+    tag: Any = np.int64(data[at])
     if tag < 0x80 or tag >= 0xE0:  # a small integer
         return 0xD3, tag - (tag >> 7 << 8), at + 1
     if tag < 0x90:  # a small map
@@ -115,7 +129,7 @@ def _token(data: Bytes, at: int) -> tuple[int, int, int]:
         if tag >= 0xD0:
             number = number << (64 - 8 * size) >> (64 - 8 * size)
         whole = tag >= 0xD0 or (tag >= 0xCC and number >= 0)
-        return 0xD3 if whole else int(tag), number, at + 1 + size
+        return 0xD3 if whole else tag, number, at + 1 + size
     if 0xD9 <= tag <= 0xDB or 0xDE <= tag <= 0xDF:
         size = 1 << (tag - 0xD9 if tag <= 0xDB else tag - 0xDD)
         return (

@@ -89,7 +89,8 @@ class Records:
         for place in set(self._file_of(rows[:: len(rows) // FILES_CHECKED + 1]).tolist()):
             self._mapped.files[self.paths[place]].check_unshrunk()
 
-        block, blobs = {}, set(columns).intersection(self.header.blob_fields)
+        block: Block = {}
+        blobs = set(columns).intersection(self.header.blob_fields)
         try:
             if blobs:
                 block |= decode.blobs(self._mapped, self.header, self._blobs.find(rows), blobs)

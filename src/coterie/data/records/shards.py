@@ -15,7 +15,7 @@ def members(path: Path, header: Header) -> list[Path]:
     if len(names) == 1:
         return [path]
     if path.name != names[header.shard_id]:
-        stem = os.path.commonprefix(names)
+        stem = os.path.commonprefix(names)  # noqa: RUF071 (names, not paths)
         ending = names[header.shard_id].removeprefix(stem)
         if not path.name.endswith(ending):
             raise CoterieError(
