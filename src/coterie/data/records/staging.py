@@ -51,7 +51,7 @@ class Staging:
         try:
             self._live.symlink_to(self._old.name)
             for name in stale:
-                os.link(self._home / name, self._old / name, follow_symlinks=True)
+                os.link((self._home / name).resolve(), self._old / name)
         except OSError as error:
             if error.errno not in _NO_LINKS:
                 raise

@@ -15,7 +15,7 @@ from coterie.data.records.conform import Misfit, conform, declared_columns, infe
 from coterie.data.records.encode import deal, encode
 from coterie.data.records.header import ColumnType, Header, IndexField, Schema, read_header
 from coterie.data.records.index import check_index, write_index
-from coterie.data.records.shard import Shard
+from coterie.data.records.pages import Shard
 from coterie.data.records.staging import Staging
 from coterie.errors import CoterieError
 
