@@ -14,6 +14,8 @@ from coterie.data.records.header import PREFIX
 
 SOUND = -1
 INT32, INT64, FLOAT, TEXT = range(4)  # kinds of scalar column
+SIZES = 1 << np.arange(4)  # of a compressed integer, by its code
+SPARE_BITS = 64 - 8 * SIZES
 
 
 @kernel
@@ -82,8 +84,8 @@ def copy_rows(data: Bytes, starts: Ints, ends: Ints, out: Bytes) -> None:
 @kernel
 def _integer(words: Ints, codes: int, place: int, at: int, end: int) -> tuple[int, int]:
     """The value with the `place`-th of four codes, and its end, without a branch."""
-    size = 1 << (codes >> (6 - 2 * place) & 3)
-    spare = 64 - 8 * size
+    code = codes >> (6 - 2 * place) & 3
+    size, spare = SIZES[code], SPARE_BITS[code]
     # An unsigned index is not tested for counting from the end.
     return words[np.uint64(min(at, end))] << spare >> spare, at + size
 
@@ -102,8 +104,9 @@ def expand_integers(
             code = codes[group]
             for i in range(4):
                 value, at = _integer(words, code, i, at, end)
-                values[4 * group + i] = value
-                lost |= values[4 * group + i] ^ value
+                place = np.uint64(4 * group + i)
+                values[place] = value
+                lost |= values[place] ^ value
         for i in range(len(values) & 3):
             value, at = _integer(words, codes[whole], i, at, end)
             values[4 * whole + i] = value
