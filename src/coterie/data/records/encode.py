@@ -45,7 +45,7 @@ def deal(records: Ragged, first: int, step: int) -> Ragged:
 def _raw(scalars: Mapping[str, Any], count: int) -> Pieces:
     pack = msgpack.Packer().pack
     if not scalars:
-        return pa.repeat(pa.scalar(pack({"id": 0}), pa.large_binary()), count)
+        return _listed([pack({"id": 0})] * count)
     lists = [values if isinstance(values, list) else values.tolist() for values in scalars.values()]
     maps = [pack(dict(zip(scalars, row, strict=True))) for row in zip(*lists, strict=True)]
     return _listed(maps)
@@ -80,7 +80,7 @@ def _compressed(values: NDArray[Any], offsets: Indices) -> list[Pieces]:
 
 
 def _framed(pieces: list[Pieces]) -> Ragged:
-    nothing = pa.scalar(b"", pa.large_binary())
+    nothing = _listed([b""])[0]
     return _records(pc.binary_join_element_wise(_lengths(pieces, "<u8"), *pieces, nothing))
 
 
@@ -97,7 +97,9 @@ def _offsets(pieces: Pieces) -> Indices:
 
 
 def _listed(values: Any) -> Pieces:
-    return pa.array(values, pa.large_binary())
+    # Not pa.array, which spends a quarter of a second on importing pandas.
+    offsets = np.append(0, np.cumsum(np.fromiter(map(len, values), np.int64, len(values))))
+    return _cut(np.frombuffer(b"".join(values), np.uint8), offsets)
 
 
 def _each(numbers: NDArray[Any]) -> Pieces:

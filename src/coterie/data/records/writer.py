@@ -181,8 +181,8 @@ class RecordWriter:
             if file.is_dir():
                 raise CoterieError(f"Cannot write {file}: a folder has that name. Choose another.")
         for file in self.files:
-            if file.name not in self._old and (others := _existing_set(file))[1:]:
-                raise CoterieError(f"{others[0]} belongs to another set. Choose another name.")
+            if file.name not in self._old and file.exists() and _existing_set(file)[1:]:
+                raise CoterieError(f"{file} belongs to another set. Choose another name.")
 
     def _start(self, columns: dict[str, ColumnType]) -> None:
         check_index(self._index or [], columns)
@@ -288,9 +288,12 @@ def _existing_set(path: Path) -> list[str]:
     for file in (path, *(path.with_name(path.name + "0" * digits) for digits in (1, 2, 3))):
         if not file.is_file():
             continue
-        names = []
-        with suppress(CoterieError):
+        try:
             names = read_header(file).shard_addresses
+        except CoterieError:
+            if file != path and Path(f"{file}.db").exists():
+                raise  # a damaged set must not pass for no set
+            names = []
         whole = len(names) > 1 and file.name in names and all(n == Path(n).name for n in names)
         if file == path:
             if len(names) > 1 and not whole:
