@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from coterie.app.party import connect, deal
     from coterie.app.rules import apply, filter, prepare, sample, woe
     from coterie.app.statistics import scorecard, stability, summary
+    from coterie.data.pipeline.dataset import Dataset
+    from coterie.data.pipeline.transforms import RowError
+    from coterie.data.records.writer import RecordWriter
     from coterie.data.table import Table
     from coterie.learn.rules.saved import Rules
 
@@ -19,8 +22,11 @@ __all__ = [
     "Boost",
     "ConvergenceWarning",
     "CoterieError",
+    "Dataset",
     "Glm",
     "PeerError",
+    "RecordWriter",
+    "RowError",
     "Rules",
     "Table",
     "apply",
@@ -44,6 +50,9 @@ _HOMES = {
     "DEALER": "app.api",
     "Boost": "app.estimators",
     "ConvergenceWarning": "app.estimators",
+    "Dataset": "data.pipeline.dataset",
+    "RecordWriter": "data.records.writer",
+    "RowError": "data.pipeline.transforms",
     "Glm": "app.estimators",
     "Rules": "learn.rules.saved",
     "Table": "data.table",

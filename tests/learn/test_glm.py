@@ -56,7 +56,7 @@ def reference(tables, family):
 
 def assert_matches_statsmodels(tables, family, dealer):
     parts = fit(tables, dealer, family=family, coefficients=True)
-    assert parts["bank"].manifest.converged
+    assert parts["bank"].manifest.converged and not parts["bank"].manifest.degenerate
     theirs, rows = reference(tables, family)
     ours = pl.concat([parts[name].coefficients() for name in tables])
     deviance = FAMILIES[family].deviance(
@@ -166,7 +166,7 @@ def test_collinear_columns_get_right_scores_and_no_standard_errors():
         deal(frame, "flag", bank=TWO["bank"], shop=[*TWO["shop"], "twin"]),
     )
     parts = fit(doubled, coefficients=True)
-    assert parts["bank"].manifest.converged
+    assert parts["bank"].manifest.converged and parts["bank"].manifest.degenerate
     assert_allclose(
         score(parts, doubled).prediction, reference(plain, "binomial")[0].fittedvalues, atol=1e-3
     )
@@ -229,7 +229,7 @@ def test_failures_are_never_quiet():
     with pytest.raises(CoterieError, match="left the fixed-point range"):
         fit(tables, solver="sgd", learning_rate=50, batch_size=50, max_iter=3)
     wild = deal(frame.with_columns(pl.col("spend") * 1e6), "amount", **TWO)
-    with pytest.raises(CoterieError, match="'spend' is over 1024 standard deviations"):
+    with pytest.raises(CoterieError, match=r"'spend' is .* standard deviations"):
         score(fit(tables), wild)
     with pytest.raises(CoterieError, match="needs a dealer"):
         fit(deal(frame, "amount", **THREE), dealer=False)
@@ -249,3 +249,26 @@ def test_the_dealer_sees_shapes_and_nothing_else():
             assert list(map(len, frames)) == list(map(len, second[link]))
     assert first["bank", DEALER]
     assert len(first[DEALER, "shop"]) == 1  # its key
+
+
+def test_rows_without_weight_change_no_standard_error():
+    frame = mixed_frame(300)
+    padded = pl.concat([frame, frame.with_columns(years=0.0)])
+    fits = (
+        fit(deal(f, "amount", {"weight": "years"}, **TWO), coefficients=True)
+        for f in (frame, padded)
+    )
+    assert_allclose(*(parts["shop"].coefficients()["standard_error"] for parts in fits), rtol=1e-3)
+
+
+def test_sgd_does_not_take_rare_positives_for_convergence():
+    frame = mixed_frame(8000).with_columns(flag=pl.col("age").rank() > 7996)
+    assert not fit(deal(frame, "flag", **TWO), solver="sgd", max_iter=2)["bank"].manifest.converged
+
+
+def test_a_rare_marker_with_most_of_the_counts_stays_in_range():
+    y = np.r_[4075, 1458, np.random.default_rng(0).poisson(0.5, 7998)]
+    tables = deal(pl.DataFrame({"rare": np.arange(8000) < 2, "y": y}), "y", bank=[], shop=["rare"])
+    assert score(fit(tables, family="poisson"), tables).prediction[0] == pytest.approx(
+        2766.5, rel=0.01
+    )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from coterie.app import records_cli
 from coterie.errors import CoterieError
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # they can print variables, which hold private data
 )
+
+app.add_typer(records_cli.app, name="records")
 
 JobFile = Annotated[Path, typer.Argument(metavar="JOB", help="The job file.")]
 Party = Annotated[str, typer.Option("--as", metavar="NAME", help="Your party's name in the job.")]

@@ -10,7 +10,8 @@ _MUST_NOT_COLLUDE = (
 )
 _REQUESTS = (
     "the numbers of rows, and of each party's terms or candidate splits; the kinds of operation, "
-    "which show the family or objective; the number of iterations or trees; and the timing."
+    "which show the family or objective and, for SGD, whether rows have weights; the number of "
+    "iterations or trees; and the timing."
 )
 
 

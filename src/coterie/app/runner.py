@@ -14,8 +14,8 @@ from coterie.app.report.figures import Figure
 from coterie.app.report.page import render
 from coterie.app.results import Results
 from coterie.app.simulation import Simulation
-from coterie.arrays import warm_up
 from coterie.app.steps.base import Result
+from coterie.arrays import warm_up
 
 # Entered once the party's inputs have passed their checks, and left after its last step.
 Stage = Callable[[Plan], AbstractContextManager[object]]

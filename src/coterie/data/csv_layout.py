@@ -3,7 +3,7 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import BinaryIO
 import polars as pl
 
 from coterie.data.columns import row_number
-from coterie.data.schema import Reading, assign_roles, check_size, fold
+from coterie.data.schema import check_size, fold
 from coterie.errors import CoterieError
 
 SAMPLE_ROWS = 500
@@ -69,11 +69,16 @@ class Layout:
             )
 
 
-def find_layout(content: Path | bytes, settings: Reading) -> Layout:
+def find_layout(
+    content: Path | bytes,
+    id_names: list[str],
+    separators: str | None,
+    check_header: Callable[[list[str]], object] = len,
+) -> Layout:
     """The header is the first row that names an id column; rows above it are a title."""
-    ids = set(map(fold, settings.ids))
+    ids = set(map(fold, id_names))
     candidates = []
-    for separator in settings.separator or _SEPARATORS:
+    for separator in separators or _SEPARATORS:
         for line, cells in islice(_records(content, separator), _TITLE_ROWS):
             check_size(columns=len(cells))
             header = [cell.strip() for cell in cells]
@@ -85,7 +90,7 @@ def find_layout(content: Path | bytes, settings: Reading) -> Layout:
         raise CoterieError("The file is empty. Export the table again.")
     # With no such row, the first of the fullest rows gives the best message about the id.
     _, separator, line, header = max(candidates, key=lambda candidate: candidate[0])
-    assign_roles(header, settings)
+    check_header(header)
     return Layout(content, separator, line, header)
 
 

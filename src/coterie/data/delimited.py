@@ -3,6 +3,7 @@
 import gzip
 import io
 import zlib
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -21,11 +22,12 @@ _TOTALS = ("total", "totals", "grand total", "sum")
 
 def from_csv(path: Path, settings: Reading, *, gzipped: bool) -> Source:
     try:
-        content: Path | bytes = _gunzip(path) if gzipped else path
+        content: Path | bytes = gunzip(path) if gzipped else path
         if settings.encoding != "utf-8":
             with open_bytes(content) as file:
                 content = file.read().decode(settings.encoding).encode()
-        source = _read(find_layout(content, settings), settings)
+        check = partial(assign_roles, settings=settings)
+        source = _read(find_layout(content, settings.ids, settings.separator, check), settings)
     except UnicodeError:
         raise CoterieError(
             f"This is not {settings.encoding} text. Save it as UTF-8 CSV, or name its encoding, "
@@ -43,7 +45,7 @@ def from_csv(path: Path, settings: Reading, *, gzipped: bool) -> Source:
 def _read(layout: Layout, settings: Reading) -> Source:
     roles = assign_roles(layout.header, settings)
     sample = layout.sample([name for name in roles.names if name not in {*roles.ids, *roles.text}])
-    likely = settings.decimal or _likely_decimal(list(sample.values()), layout.separator)
+    likely = settings.decimal or likely_decimal(list(sample.values()), layout.separator)
     measures = {name for name, cells in sample.items() if _is_measure(cells, likely)}
     columns = None
     # Polars cannot insist on decimal commas, and holds every column even if few are wanted.
@@ -90,7 +92,7 @@ def _to_column(cells: pl.Series) -> Column:
     return cells
 
 
-def _gunzip(path: Path) -> bytes:
+def gunzip(path: Path) -> bytes:
     limit = max(_ALWAYS_UNPACKED, MAX_EXPANSION * path.stat().st_size)
     unpacked = io.BytesIO()
     try:
@@ -107,7 +109,7 @@ def _gunzip(path: Path) -> bytes:
     return unpacked.getvalue()
 
 
-def _likely_decimal(sample: list[pl.Series], separator: str) -> DecimalMark | None:
+def likely_decimal(sample: list[pl.Series], separator: str) -> DecimalMark | None:
     """The mark that the first rows prove, for columns such as "1.234" that prove nothing."""
     cells = pl.concat([pl.Series(dtype=pl.String), *sample])
     either_way = cells.str.contains(r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$")

@@ -18,18 +18,21 @@ _NUMBER = r"^[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?$"
 
 def write_atomically(path: str | Path, data: bytes, private: bool = False) -> None:
     """A private file can be read by its owner alone, from the moment it exists."""
-    with _replacing_file(Path(path), private) as file:
+    with replacing_file(Path(path), private) as file:
         file.write(data)
 
 
 def write_csv(frame: pl.DataFrame, path: str | Path) -> None:
+    with replacing_file(Path(path)) as file:
+        defused(frame).write_csv(file)
+
+
+def defused(frame: pl.DataFrame) -> pl.DataFrame:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     names = _defuse(pl.Series(frame.columns, dtype=pl.String))
-    safe = pl.DataFrame(
+    return pl.DataFrame(
         [_defuse(column).alias(name) for column, name in zip(frame, names, strict=True)]
     )
-    with _replacing_file(Path(path), private=False) as file:
-        safe.write_csv(file)
 
 
 @contextmanager
@@ -55,7 +58,7 @@ def replacing_folder(path: str | Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _replacing_file(path: Path, private: bool) -> Iterator[BinaryIO]:
+def replacing_file(path: Path, private: bool = False) -> Iterator[BinaryIO]:
     with _explaining(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         new = _sibling(path)

@@ -34,6 +34,7 @@ class TableSettings(Settings):
     text: list[str] = Field(default_factory=list)
     duplicates: Literal["refuse", "first", "last", "drop", "keep"] = "refuse"
     combine: dict[str, Combination] = Field(default_factory=dict)
+    key_file: str | None = None  # of encrypted record files, from their folder
     encoding: str = "utf-8"
     separator: str | None = Field(default=None, pattern=r"^[\t !#-~]$")
     decimal: DecimalMark | None = None

@@ -52,6 +52,27 @@ def from_parquet(path: Path, settings: Reading) -> Source:
     return replace(source, roles=roles, stamp=stamp)
 
 
+def is_record_file(path: Path) -> bool:
+    """The format has no magic number, but starts with a length and JSON, or with a cipher's
+    mark."""
+    with path.open("rb") as file:
+        start = file.read(9)
+    return start[4:] == b"\0\0\0\0{" or start[4:8] == (0x7F3A5ED8).to_bytes(4, "little")
+
+
+def from_records(path: Path, settings: Reading) -> Source:
+    """An array of a fixed size is the features NAME_0, NAME_1 and so on, kept or dropped as
+    NAME."""
+    from coterie.data.records import convert  # Numba is slow to import
+    from coterie.data.records.reader import Records
+
+    key_file = None if settings.key_file is None else path.parent / settings.key_file
+    records = Records(path, convert.read_key(key_file))
+    names = assign_roles(list(records.fields), settings).names
+    frame = pl.concat(convert.frames(records, names, flat=True, rows=settings.rows))
+    return _from_polars(frame.lazy(), settings.model_copy(update={"columns": None, "drop": []}))
+
+
 def _from_polars(frame: pl.LazyFrame, settings: Reading) -> Source:
     header = [name.strip() for name in frame.collect_schema()]
     check_size(columns=len(header))

@@ -208,9 +208,11 @@ def _open(path: Path, settings: Reading) -> sources.Source:
         raise CoterieError("This is not a file. Name one CSV or Parquet file.")
     with path.open("rb") as file:
         magic = file.read(4)
-    if magic == b"PAR1":
+    if sources.is_record_file(path):
+        return sources.from_records(path, settings)
+    if magic.startswith(b"PAR1"):
         return sources.from_parquet(path, settings)
-    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+    if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise CoterieError("This is a workbook or a zip archive. Save the table as CSV or Parquet.")
     return from_csv(path, settings, gzipped=magic.startswith(b"\x1f\x8b"))
 

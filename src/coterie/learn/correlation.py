@@ -25,6 +25,10 @@ from coterie.progress import track
 from coterie.settings import Settings
 
 _DECIMALS = 4  # all that the fixed point gets right; more would only help to solve for values
+_INFLATION_TELLS = (
+    "Each inflation factor is an equation in the correlations among the other parties' own terms. "
+    "With few terms, it can be solved for them.",
+)
 
 
 class CorrelationSettings(Settings):
@@ -48,8 +52,9 @@ def disclosure(settings: CorrelationSettings) -> Disclosure:
                 "How each of your terms correlates with every other party's, unnamed.",
                 *inflation,
             ),
-            hidden=("Your column names, and how your own terms correlate with each other.",),
+            hidden=("Your column names, and the correlations among your own terms.",),
             follows=(
+                *(_INFLATION_TELLS if settings.vif else ()),
                 "Each correlation is a linear equation in the other party's standardised column. "
                 "A term that marks a rare category or a rare missing value gives away those "
                 "rows' mean, and a party with about as many terms as there are rows could solve "

@@ -90,11 +90,16 @@ class Design(BaseModel):
                 read, values = term.column, self.columns[term.column].values(table)
             row[:] = (term.raw(values) - term.mean) / term.spread
             seen = max(term.high - term.mean, term.mean - term.low) / term.spread
-            if (far := np.abs(row) > max(_FARTHEST, 1.001 * seen)).any():
+            # The second limit keeps the private product's sums within floating point's precision.
+            farthest = max(_FARTHEST, 1.001 * seen)
+            capped = np.minimum(np.abs(row), 2 * farthest)
+            energies = np.add.reduceat(capped**2, np.arange(0, len(row), 4096))
+            if capped.max() > farthest or energies.max() > 4 * farthest**2:
                 raise CoterieError(
-                    f"Column {self.columns[term.column].name!r} is over {_FARTHEST:g} standard "
-                    f"deviations from its mean in training at {table.place(int(far.argmax()))}, "
-                    "which is out of a shared model's range. Check its unit, or correct the value."
+                    f"Column {self.columns[term.column].name!r} is {np.abs(row).max():,.0f} "
+                    "standard deviations from its mean in training at "
+                    f"{table.place(int(np.abs(row).argmax()))}, which is out of a shared model's "
+                    "range. Check its unit, or correct the value."
                 )
         return z
 

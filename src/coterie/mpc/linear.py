@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from coterie.arrays import Floats
+from coterie.arrays import Flags, Floats
 from coterie.mpc import functions
 from coterie.mpc.fixed import Engine, Shared, concatenate, encode, stack
 from coterie.mpc.matrix import ENTRY_BITS
@@ -72,6 +72,10 @@ class Factored:
         scaled = forward.exactly_times(self._inverse).rescale(_BITS)
         solution = self._w.exactly_times(scaled[:, None]).sum(axis=0).rescale(b.bits)
         return solution, forward.exactly_times(scaled).sum()
+
+    def regular(self) -> Flags:
+        """Shared bits, one for each pivot: whether it was well above the floor."""
+        return self._inverse < UNIDENTIFIED
 
     def inverse_diagonal(self) -> Shared:
         """For results under 2^20."""

@@ -20,7 +20,7 @@ from coterie.learn.scores import Scores
 
 
 class ConvergenceWarning(UserWarning):
-    """A fit used up its iterations."""
+    """A fit used up its iterations, or met collinear terms."""
 
 
 class Glm(Estimator[GlmSettings, Part]):
@@ -62,7 +62,14 @@ class Glm(Estimator[GlmSettings, Part]):
 
     @property
     def warning_(self) -> str | None:
-        """The likely causes, if the fit did not converge."""
+        """The likely causes, if the fit did not converge, or could not use all of the terms."""
+        if self._view.manifest.degenerate:
+            return (
+                "Some combination of terms hardly varies, so its effect was shrunk or lost. "
+                "Columns may be collinear (harmless if they are exact copies; otherwise give "
+                "their difference), one extreme value may dwarf a column, or a term may separate "
+                "the labels."
+            )
         if self.converged_:
             return None
         sgd = self._view.manifest.settings.solver == "sgd"

@@ -8,7 +8,8 @@ from coterie.learn.join import ALIGNMENT
 
 def training(label_holder: bool, settings: GlmSettings) -> Disclosure:
     family = (
-        "The model's family, which says what kind of label there is; for SGD, whether rows have weights.",
+        "The model's family, which says what kind of label there is; for SGD, whether rows have "
+        "weights.",
     )
     secrets = (
         "Labels, weights, residuals and gradients." if label_holder else "Residuals and gradients."
@@ -18,7 +19,8 @@ def training(label_holder: bool, settings: GlmSettings) -> Disclosure:
         learns=(
             *(() if label_holder else family),
             "After each iteration, one bit: whether the fit has converged. If it never does, one "
-            "more: whether it stayed in range.",
+            "more: whether it stayed in range. If IRLS does, one more: whether any terms are "
+            "collinear.",
         ),
         hidden=("Your column names and values.", secrets),
     )
@@ -30,7 +32,8 @@ def training(label_holder: bool, settings: GlmSettings) -> Disclosure:
             + Disclosure(hidden=("Every coefficient, even from you.",))
         )
     units = (
-        "Two numbers that put results in the label's unit: its spread, and its dispersion or mean."
+        "Two numbers that put results in the label's unit: its spread, and its dispersion or a "
+        "weighted total of labels or rows."
     )
     return (
         ALIGNMENT

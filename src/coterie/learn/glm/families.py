@@ -36,6 +36,7 @@ class Folded:
     scale: float
     divisor: float  # of the summed loss: the total weight times the starting curvature
     squares_unit: float = 1.0  # of the first of `Family.squares`
+    curvature: float = 1.0  # at the start, of the loss as it is scaled
 
 
 class Family(ABC):
@@ -88,10 +89,10 @@ class Binomial(Family):
     def fold(self, rows: Outcomes, total: float, unit_curvature: bool) -> Folded:
         start = self._start(rows)
         base = np.clip(start + rows.offset, _NOTHING, -_NOTHING)
-        divisor = float(
-            rows.weight @ (expit(base) * expit(-base)) if unit_curvature else rows.weight.sum()
-        )
-        return Folded(np.array([rows.y, rows.weight * total / divisor, base]), start, 1.0, divisor)
+        curvature = float(rows.weight @ (expit(base) * expit(-base)))
+        divisor = curvature if unit_curvature else float(rows.weight.sum())
+        inputs = np.array([rows.y, rows.weight * total / divisor, base])
+        return Folded(inputs, start, 1.0, divisor, curvature=curvature / divisor)
 
     def derivatives(self, eta: Values, inputs: Values, caution: float) -> tuple[Values, Values]:
         y, weight, margin = inputs[0], inputs[1], eta + inputs[2]

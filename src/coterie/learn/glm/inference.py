@@ -28,6 +28,7 @@ def open_coefficients(
     beta: Shared,
     blocks: dict[str, slice],
     folded: Folded | None,
+    rows: int,
 ) -> Floats:
     """(2, own terms): standardised coefficients and standard errors, NaN where not identified."""
     family, batches = problem.family, problem.batches
@@ -46,7 +47,7 @@ def open_coefficients(
         if folded:
             first, *rest = squares.open_to_us("dispersion")
             pearson = (first * folded.squares_unit + sum(rest)) / 2**problem.log_rows
-            freedom = max(sum(batch.x.rows for batch in batches) - len(beta), 1)
+            freedom = max(rows - len(beta), 1)
             variance = max(pearson, 0) * folded.scale**2 / freedom
         else:
             squares.open_to(holder, "dispersion")

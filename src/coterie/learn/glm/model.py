@@ -35,6 +35,7 @@ class GlmManifest(ModelManifest):
     design: Design
     iterations: int
     converged: bool
+    degenerate: bool  # some combination of terms was too faint to fit
     target: Target | None
 
 

@@ -2,7 +2,8 @@
 
 Semi-honest; the arithmetic is `mpc`'s. Labels, residuals, gradients and coefficients stay in
 shares. All parties learn one bit after each iteration or epoch, whether it has converged, and if it
-never does, one more: whether the coefficients stayed in range.
+never does, one more: whether the coefficients stayed in range. IRLS ends with one more again:
+whether some combination of terms was too faint for fixed point to fit.
 """
 
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from coterie.crypto.aes import Stream, derive_key
 from coterie.learn.glm.families import Family, caution_at
 from coterie.learn.glm.settings import GlmSettings
 from coterie.mpc import circuits
-from coterie.mpc.fixed import BITS, Shared, total
+from coterie.mpc.fixed import BITS, Shared, stack, total
 from coterie.mpc.linear import COLUMN_BITS, Columns, Factored
 from coterie.progress import track
 
@@ -39,11 +40,14 @@ class Problem:
     batches: list[Batch]
     penalty: Shared  # on each coefficient
     log_rows: int
+    tolerance: Shared  # private, since for SGD it scales with the label's variance
     weighted: bool  # if not, `quick_pull` leaves the weights out
 
     def hessian(self, curvatures: list[Shared]) -> Factored:
         # Rounding is unbiased and the same in every entry, so few bits will do for the weights.
-        bits = int(np.clip(62 - 2 * COLUMN_BITS - 10 - self.log_rows, 4, 16))
+        # Entries get 14 bits of room, or 10 where that leaves the weights too few.
+        spare = 62 - 2 * COLUMN_BITS - self.log_rows
+        bits = min(max(spare - 14, min(spare - 10, 8), 4), 16)
         pairs = zip(self.batches, curvatures, strict=True)
         grams = [batch.x.gram(h.rescale(bits)).rescale(COLUMN_BITS + bits) for batch, h in pairs]
         return Factored(total(grams).halved(self.log_rows) + self.penalty.linear(np.diag))
@@ -54,6 +58,7 @@ class Fit:
     beta: Shared
     iterations: int
     converged: bool
+    degenerate: bool = False
 
 
 def irls(problem: Problem, settings: GlmSettings) -> Fit:
@@ -70,8 +75,8 @@ def irls(problem: Problem, settings: GlmSettings) -> Fit:
             hessian = problem.hessian(curvatures)
         step, decrement = hessian.solve(_descent(problem, total(pulls), beta))
         beta += step
-        if _open_converged(decrement, settings.tol):
-            return Fit(beta, done, True)
+        if _open_converged(decrement, problem.tolerance):
+            return Fit(beta, done, True, not _open(beta, hessian.regular(), "regular"))
     return Fit(beta, done, False)
 
 
@@ -100,14 +105,15 @@ def sgd(problem: Problem, settings: GlmSettings) -> Fit:
             total(later).rescale(BITS).exactly_times(1 / len(later), 30).rescale(COEFFICIENT_BITS)
         )
         descent = _descent(problem, total(pulls).rescale(12) * missing, mean)
-        if _open_converged(descent.exactly_times(descent).sum(), settings.tol):
+        if _open_converged(descent.exactly_times(descent).sum(), problem.tolerance):
             return Fit(mean, done, True)
     return Fit(mean, done, False)
 
 
 def open_in_range(beta: Shared) -> bool:
     """An overflow leaves random words, which are hardly ever all small."""
-    return _open(beta, _within(beta, _LARGEST_COEFFICIENT), "in range")
+    above_low, above_high = beta.at_least([-_LARGEST_COEFFICIENT, _LARGEST_COEFFICIENT])
+    return _open(beta, above_low ^ above_high, "in range")
 
 
 def _zeros(problem: Problem) -> Shared:
@@ -118,15 +124,13 @@ def _descent(problem: Problem, pull: Shared, beta: Shared) -> Shared:
     return pull.halved(problem.log_rows).rescale(COEFFICIENT_BITS) - problem.penalty * beta
 
 
-def _open_converged(measure: Shared, tol: float) -> bool:
+def _open_converged(measure: Shared, tolerance: Shared) -> bool:
     """Bounded on both sides, so that an overflow does not pass for a small value."""
-    return _open(measure, _within(measure[None], tol), "converged")
-
-
-def _within(x: Shared, limit: float) -> Flags:
-    above_low, above_high = x.at_least([-limit, limit])
-    inside: Flags = above_low ^ above_high
-    return inside
+    tolerance = tolerance.rescale(measure.bits)
+    above_low, above_high = stack([measure + tolerance, measure - tolerance]).at_least(0)[
+        0, :, None
+    ]
+    return _open(measure, above_low ^ above_high, "converged")
 
 
 def _open(beside: Shared, bits: Flags, what: str) -> bool:

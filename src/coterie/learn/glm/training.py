@@ -37,6 +37,7 @@ class _Task:
     classes: list[str] | None
     folded: Folded
     penalty: float
+    rows: int  # that have any weight
 
 
 def train(links: Links, table: Table, settings: GlmSettings) -> Part:
@@ -55,14 +56,15 @@ def train(links: Links, table: Table, settings: GlmSettings) -> Part:
     penalty = np.full(sum(widths.values()), task.penalty if task else 0.0)
     penalty[own[holder].start] = 0
     batches = [
-        solvers.Batch(Columns(engine, x[:, rows], widths), engine.private(inputs[:, rows]))
-        for rows in track(_batches(len(table), settings), "preparing columns")
+        solvers.Batch(Columns(engine, x[:, part], widths), engine.private(inputs[:, part]))
+        for part in track(_batches(len(table), settings), "preparing columns")
     ]
     shared_penalty = engine.private(penalty, solvers.COEFFICIENT_BITS)
     weighted = True
     if (name, settings.solver) == ("binomial", "sgd"):  # equal weights spare every step two rounds
         weighted = links.announce("weighted", table.schema.weight is not None, bool)[holder]
-    problem = solvers.Problem(family, batches, shared_penalty, log_rows, weighted)
+    tolerance = engine.private(settings.tol * task.folded.curvature**2 if task else 0, 50)
+    problem = solvers.Problem(family, batches, shared_penalty, log_rows, tolerance, weighted)
     fit = (solvers.irls if settings.solver == "irls" else solvers.sgd)(problem, settings)
     if not fit.converged and not solvers.open_in_range(fit.beta):
         fix = (
@@ -76,8 +78,8 @@ def train(links: Links, table: Table, settings: GlmSettings) -> Part:
 
     opened = target = None
     if settings.coefficients:
-        folded = task.folded if task else None
-        opened = open_coefficients(links, holder, problem, fit.beta, own, folded)
+        folded, rows = (task.folded, task.rows) if task else (None, 0)
+        opened = open_coefficients(links, holder, problem, fit.beta, own, folded, rows)
     if task:
         target = Target(
             classes=task.classes,
@@ -94,6 +96,7 @@ def train(links: Links, table: Table, settings: GlmSettings) -> Part:
         design=design,
         iterations=fit.iterations,
         converged=fit.converged,
+        degenerate=fit.degenerate,
         target=target,
     )
     return Part(manifest, fit.beta.words, opened)
@@ -139,7 +142,7 @@ def _task(table: Table, settings: GlmSettings) -> _Task:
             f"alpha = {settings.alpha:g} would shrink every coefficient to nearly 0 for this "
             f"label. Choose one under {_LARGEST_PENALTY / relative:.2g}."
         )
-    return _Task(name, classes, folded, penalty)
+    return _Task(name, classes, folded, penalty, int((rows.weight > 0).sum()))
 
 
 def _batches(rows: int, settings: GlmSettings) -> Sequence[slice | Array]:

@@ -1,0 +1,1 @@
+"""A lazy tree of steps over rows. `dataset.Dataset` is its public face."""
