@@ -18,6 +18,8 @@ def ours(operation: str, kind: str, folder: str, times: str = "1") -> None:
     from coterie import Dataset, RecordWriter
 
     path, seconds, first, count = Path(folder, f"{kind}.mindrecord"), 0.0, None, 0
+    for old in Path(folder).glob(f"{kind}.*") if operation == "write" else ():
+        old.unlink()  # before the clock, as the peer does
     start = time.perf_counter()
     if operation == "write":
         schema = mindspore_peer.SCHEMAS[kind]

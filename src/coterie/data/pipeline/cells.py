@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from coterie.arrays import Bytes, kernel
 from coterie.data.blocks import Block, Column, Field, Indices, Ragged
 from coterie.errors import CoterieError
 
@@ -102,12 +103,12 @@ def stacked(name: str, column: Column, pad: Any) -> Any:
     if isinstance(column, np.ndarray):
         return column
     if isinstance(column, Ragged) and len(column.shape) == 1:
-        lengths = np.diff(column.offsets)
-        flat, longest = column.values[column.offsets[0] : column.offsets[-1]], lengths.max()
-        if lengths.min() == longest:
-            return flat.reshape(len(lengths), longest)
-        batch = _padding(name, (len(lengths), longest), flat.dtype, pad)
-        batch[np.arange(longest) < lengths[:, None]] = flat
+        flat, offsets = column.values, column.offsets
+        longest = _longest(offsets)
+        if longest * len(column) == offsets[-1] - offsets[0]:
+            return flat[offsets[0] : offsets[-1]].reshape(len(column), longest)
+        batch = _padding(name, (len(column), longest), flat.dtype, pad)
+        _copy_rows(flat.view(np.uint8), offsets, flat.itemsize, batch.view(np.uint8))
         return batch
     cells = list(values(column))
     if isinstance(field_of(cells[0]).dtype, type):
@@ -130,7 +131,34 @@ def stacked(name: str, column: Column, pad: Any) -> Any:
 def _padding(name: str, shape: tuple[int, ...], dtype: np.dtype[Any], pad: Any) -> Any:
     if pad is None:
         raise CoterieError(f"Rows of {name!r} differ in size. Pad them, as in batch(64, pad=0).")
+    if pad == 0 and dtype.kind in "biuf":
+        return np.zeros(shape, dtype)
     return np.full(shape, conformed(name, pad, Field(dtype)), dtype)
+
+
+@kernel
+def _longest(offsets: Indices) -> int:
+    longest = 0
+    for row in range(len(offsets) - 1):
+        longest = max(longest, offsets[row + 1] - offsets[row])
+    return longest
+
+
+@kernel
+def _copy_rows(flat: Bytes, offsets: Indices, itemsize: int, batch: Bytes) -> None:
+    for row in range(len(batch)):
+        source, target = flat[offsets[row] * itemsize : offsets[row + 1] * itemsize], batch[row]
+        for i in range(len(source)):
+            target[i] = source[i]
+
+
+# Loaded now, so that the first batch does not wait for them.
+_copy_rows(
+    np.zeros(0, np.uint8),
+    np.zeros(1, np.int64),
+    _longest(np.zeros(1, np.int64)),
+    np.zeros((0, 0), np.uint8),
+)
 
 
 def conformed(name: str, value: Any, field: Field) -> Any:

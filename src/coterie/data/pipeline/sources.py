@@ -11,7 +11,7 @@ from coterie.data.pipeline import cells
 from coterie.data.pipeline.node import ENDLESS, Facts, Node, Run
 from coterie.errors import CoterieError
 
-_BLOCK_BYTES, _BLOCK_ROWS, _GENERATED_ROWS = 2 << 20, 4096, 32
+_BLOCK_BYTES, _BLOCK_ROWS, _GENERATED_ROWS = 1 << 20, 4096, 32
 
 
 class Read(Node):

@@ -15,7 +15,7 @@ from coterie.data.records.conform import Misfit, conform, declared_columns, infe
 from coterie.data.records.encode import deal, encode
 from coterie.data.records.header import ColumnType, Header, IndexField, Schema, read_header
 from coterie.data.records.index import check_index, write_index
-from coterie.data.records.pages import Shard
+from coterie.data.records.pages import Scribe, Shard
 from coterie.data.records.staging import Staging
 from coterie.errors import CoterieError
 
@@ -62,6 +62,7 @@ class RecordWriter:
         self._description, self._overwrite = description, overwrite
         self._columns: dict[str, ColumnType] = {}
         self._shards: list[Shard] = []
+        self._scribe = Scribe()
         self._staging: Staging | None = None
         self._committed = self._failed = False
         self._step = 16  # rows encoded at once, until their size is known
@@ -128,6 +129,7 @@ class RecordWriter:
         """Drop whatever has not been committed."""
         staging, self._staging = self._staging, None
         if staging:
+            self._scribe.close()
             with suppress(OSError):  # the files are readable as they are; the next writer tidies
                 staging.close()
 
@@ -198,7 +200,7 @@ class RecordWriter:
                 shard_addresses=self._names,
                 shard_id=number,
             )
-            self._shards.append(Shard(self._open_staging().new / name, header))
+            self._shards.append(Shard(self._scribe, self._open_staging().new / name, header))
 
     def _continue(self, columns: dict[str, ColumnType] | None, shards: int) -> None:
         self._names, self._overwrite = self._old, True
@@ -221,7 +223,9 @@ class RecordWriter:
             if any(getattr(header, key) != getattr(first, key) for key in shared):
                 raise CoterieError(f"{file} is not of the same set as {self.files[0]}. Restore it.")
             staged = self._open_staging().new / file.name
-            self._shards.append(Shard(staged, header.model_copy(update=changes), file))
+            self._shards.append(
+                Shard(self._scribe, staged, header.model_copy(update=changes), file)
+            )
 
     def _by_column(self, rows: list[Any]) -> Block:
         names = self._columns or rows[0]
