@@ -110,3 +110,52 @@ def test_a_table_can_be_record_files(tmp_path):
     assert sorted(table.frame.rows())[3] == ("03", 1.5, 1.5, 1)
     with pytest.raises(CoterieError, match="'photo' holds bytes"):
         Table.read(tmp_path / "r0", id="phone")
+
+
+@pytest.mark.parametrize(
+    ("content", "last"),
+    [
+        ("a,b\r1,x\r2,y\r", {"a": 2, "b": "y"}),
+        ('a,b\n1,x\n2,5" pipe\n', {"a": 2, "b": '5" pipe'}),
+        ("a,b\n1,1\n89014103211118510721,0\n", {"a": "89014103211118510721", "b": 0}),
+        ("a,b\n,1\n123456789012345679,0\n", {"a": "123456789012345679", "b": 0}),
+        ("a,b\n" + "1,2\n" * 3000 + "007,+4912345\n", {"a": "007", "b": "+4912345"}),
+        ("a,b\n" + ",2\n" * 3000 + "1.5,3\n", {"a": 1.5, "b": 3}),
+        ("a,b\n" + "1,2\n" * 600_000 + " \n3,4\n", {"a": 3, "b": 4}),
+    ],
+    ids=["cr", "inch", "long", "long with a gap", "late codes", "late number", "late blank row"],
+)
+def test_every_row_of_a_csv_file_counts(tmp_path, content, last):
+    (tmp_path / "a.csv").write_bytes(content.encode())
+    rows = Dataset.from_csv(tmp_path / "a.csv")
+    assert (len(rows), rows[-1]) == (content.count(",") - 1, last)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("a,b\n" + "1,2\n" * 3000 + "3\n", "Line 3,002"), ("a\n1.5\noops\n3\n", "'oops'")],
+    ids=["cut short", "stray word"],
+)
+def test_a_damaged_csv_file_is_refused(tmp_path, content, message):
+    (tmp_path / "a.csv").write_text(content)
+    with pytest.raises(CoterieError, match=message):
+        list(Dataset.from_csv(tmp_path / "a.csv"))
+
+
+def test_files_may_order_their_columns_differently(tmp_path):
+    (tmp_path / "1.csv").write_text("a,b\n1,2\n")
+    (tmp_path / "2.csv").write_text("b,a\n4,3\n")
+    assert list(Dataset.from_csv(sorted(tmp_path.iterdir()))) == [
+        {"a": 1, "b": 2},
+        {"a": 3, "b": 4},
+    ]
+
+
+def test_ragged_matrices_keep_their_shape_through_parquet(tmp_path):
+    with RecordWriter(tmp_path / "r", {"box": {"type": "int32", "shape": [-1, 2]}}) as writer:
+        writer.write([{"box": np.arange(4).reshape(2, 2)}, {"box": np.zeros((0, 2), int)}])
+    records("convert", tmp_path / "r", tmp_path / "out.parquet")
+    assert [row["box"].tolist() for row in Dataset.from_parquet(tmp_path / "out.parquet")] == [
+        [[0, 1], [2, 3]],
+        [],
+    ]

@@ -272,3 +272,8 @@ def test_a_rare_marker_with_most_of_the_counts_stays_in_range():
     assert score(fit(tables, family="poisson"), tables).prediction[0] == pytest.approx(
         2766.5, rel=0.01
     )
+
+
+def test_as_many_terms_as_rows_give_no_standard_errors():
+    parts = fit(deal(mixed_frame(3), "amount", bank=["age"], shop=["spend"]), coefficients=True)
+    assert parts["shop"].coefficients()["p_value"].to_list() == [None]

@@ -68,7 +68,9 @@ def data_tables(tables: Simulated) -> dict[str, Table]:
             "simulate, a dict with one for each party."
         )
     held = {name: table for name, table in tables.items() if isinstance(table, Table)}
-    if len(held) < len(tables) and (len(tables) - len(held) > 1 or len(held) < 2):
+    if len(tables) < 2:
+        raise CoterieError("A simulation needs at least two parties. Give a table for each.")
+    if len(tables) - len(held) > 1 or len(held) < 2:
         raise CoterieError(
             "Give coterie.DEALER for one party only, beside two or more with tables."
         )

@@ -1,6 +1,7 @@
 """The careful way to read a CSV file's rows: block by block, checking the length of each."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -48,13 +49,45 @@ def read_carefully(
 
 
 def _read_blocks(layout: Layout, types: dict[str, Any], decimal: str, rows: int | None) -> Any:
-    """An Arrow table whose columns are named by position, without the file's empty rows."""
+    kept, count = [], 0
+    for block in blocks(layout, types, decimal):
+        kept.append(block)
+        count += len(block)
+        if rows and count >= rows:
+            break
+        check_size(rows=count)
+    return pa.Table.from_batches(kept).slice(0, rows)
 
-    def on_wrong_length(row: Any) -> str:
-        return "error" if row.text.replace(layout.separator, "").strip() else "skip"
 
+def blocks(layout: Layout, types: dict[str, Any], decimal: str = ".") -> Iterator[Any]:
+    """Arrow batches whose columns are named by position, without the file's empty rows."""
+
+    def is_blank(text: str) -> bool:
+        return not text.replace(layout.separator, "").strip()
+
+    # A Python handler can abort the process at exit if Arrow fails while it holds one, so it is
+    # used only once a short row has turned out to be blank.
+    given = 0
+    for handler in (None, lambda row: "skip" if is_blank(row.text) else "error"):
+        try:
+            with _open(layout, types, decimal, handler) as reader:
+                seen = 0
+                for block in reader:
+                    empty, kept = _empty_rows(block), block.select(list(types))
+                    kept = kept.filter((~empty).to_arrow()) if empty.any() else kept
+                    yield kept.slice(min(max(given - seen, 0), len(kept)))
+                    seen += len(kept)
+                    given = max(given, seen)
+            return
+        except pa.ArrowInvalid as error:
+            short = re.search(r"columns, got \d+: (.*)", str(error), re.DOTALL)
+            if handler or not short or not is_blank(short[1].removesuffix("...")):
+                raise
+
+
+def _open(layout: Layout, types: dict[str, Any], decimal: str, handler: Any) -> Any:
     content, names = layout.content, [str(index) for index in range(layout.width)]
-    reader = arrow_csv.open_csv(
+    return arrow_csv.open_csv(
         pa.OSFile(str(content)) if isinstance(content, Path) else pa.py_buffer(content),
         arrow_csv.ReadOptions(
             skip_rows=layout.lines_above,
@@ -63,7 +96,7 @@ def _read_blocks(layout: Layout, types: dict[str, Any], decimal: str, rows: int 
             use_threads=False,
         ),
         arrow_csv.ParseOptions(
-            delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=on_wrong_length
+            delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=handler
         ),
         arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()) | types,
@@ -71,16 +104,6 @@ def _read_blocks(layout: Layout, types: dict[str, Any], decimal: str, rows: int 
             decimal_point=decimal,
         ),
     )
-    blocks, count = [], 0
-    with reader:
-        for block in reader:
-            empty, kept = _empty_rows(block), block.select(list(types))
-            blocks.append(kept.filter((~empty).to_arrow()) if empty.any() else kept)
-            count += len(blocks[-1])
-            if rows and count >= rows:
-                break
-            check_size(rows=count)
-    return pa.Table.from_batches(blocks).slice(0, rows)
 
 
 def _empty_rows(block: Any) -> pl.Series:

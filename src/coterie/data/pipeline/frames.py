@@ -2,21 +2,25 @@
 floats."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+import pyarrow as pa
 
 from coterie.data import spelling
 from coterie.data.columns import PADDED, Notation, as_numbers, row_number
+from coterie.data.csv_arrow import blocks
 from coterie.data.csv_layout import find_layout
 from coterie.data.delimited import gunzip, likely_decimal
-from coterie.data.schema import TableSettings, find_column
+from coterie.data.schema import DecimalMark, TableSettings, find_column
 from coterie.errors import CoterieError, suggestion
 
 _HOW = ("separator", "decimal", "text")
-_MOSTLY = 0.9  # of a column's first cells are numbers: then any word in it is a mistake
+_MARKS: tuple[DecimalMark, ...] = (".", ",")
+_RARE = 0.05
+_EXACT = 2**53
 
 
 class ParquetFile:
@@ -26,7 +30,9 @@ class ParquetFile:
         self.rows: int = scan.select(pl.len()).collect().item()
         self.schema = dict(scan.collect_schema())
         gaps = scan.select(pl.selectors.integer() | pl.selectors.boolean()).null_count().collect()
-        self.schema |= {column.name: pl.Float64() for column in gaps if column.sum()}
+        for name in (column.name for column in gaps if column.sum()):
+            largest = scan.select(pl.selectors.by_name(name).cast(pl.Float64).abs().max()).collect()
+            self.schema[name] = pl.String() if (largest.item() or 0) >= _EXACT else pl.Float64()
 
     def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         scan = pl.scan_parquet(self.path.resolve(), glob=False)
@@ -49,21 +55,17 @@ class CsvFile:
         self._notation = Notation(decimal=settings.decimal, likely_decimal=likely)
 
         text = {find_column(name, names, "text") for name in settings.text}
-        numbers = [name for name in names if name not in text and _look_numeric(sample[name])]
-        self.schema: dict[str, pl.DataType] = dict.fromkeys(names, pl.String())
-        self.schema |= dict.fromkeys(numbers, pl.Int64())
+        tallies = {name: _Tally(codes=name in text) for name in names}
         self.rows = 0
-        for frame in self._cells():  # one pass, to count rows and to see which numbers are whole
+        for frame in self._cells(names):  # every row counts towards a column's type
             self.rows += frame.height
-            whole = [name for name in numbers if self.schema[name] == pl.Int64]
-            gaps = frame.select(
-                pl.selectors.by_name(whole).cast(pl.Int64, strict=False).null_count()
-            )
-            self.schema |= {column.name: pl.Float64() for column in gaps if column.item()}
+            for name, tally in tallies.items():
+                tally.add(frame[name])
+        self.schema = {name: tally.kind() for name, tally in tallies.items()}
 
     def frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         done = 0
-        for frame in self._cells():
+        for frame in self._cells(columns):
             yield pl.DataFrame([self._typed(frame[name], done) for name in columns])
             done += frame.height
 
@@ -79,34 +81,46 @@ class CsvFile:
     def _is_plain(self) -> bool:
         return (self._notation.decimal or self._notation.likely_decimal) == "."
 
-    def _cells(self) -> Iterator[pl.DataFrame]:
-        layout = self._layout
-        scan = pl.scan_csv(
-            layout.content,
-            glob=False,
-            has_header=False,
-            separator=layout.separator,
-            skip_lines=layout.lines_above,
-            schema={str(index): pl.String for index in range(layout.width)},
-        )
-        named = {name: pl.col(str(layout.position[name])) for name in self.schema}
-        cells = scan.select(**named).select(pl.all().str.strip_chars().fill_null(""))
+    def _cells(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        keys = {name: str(self._layout.position[name]) for name in columns}
+        last, frame = str(self._layout.width - 1), None
         try:
-            yield from cells.filter(pl.any_horizontal(pl.all() != "")).collect_batches()
-        except pl.exceptions.PolarsError:
-            layout.check_rows()
-            raise
+            for block in blocks(self._layout, dict.fromkeys([*keys.values(), last], pa.string())):
+                if len(block):
+                    frame = pl.DataFrame(block)
+                    yield pl.DataFrame({n: frame[key].str.strip_chars() for n, key in keys.items()})
+        except pa.ArrowInvalid as error:
+            self._layout.check_rows()
+            raise CoterieError(f"This is not valid CSV ({error}). Export it again.") from None
+        if frame is not None and "\n" in frame[last][-1]:  # an unclosed quote swallows the rest
+            self._layout.check_rows()
 
 
-def _look_numeric(cells: pl.Series) -> bool:
-    """Codes such as 007 stay text."""
-    words = cells.filter(~spelling.is_missing(cells))
-    parsed = (
-        spelling.parse_numbers(words, ".").is_not_null()
-        | spelling.parse_numbers(words, ",").is_not_null()
-    )
-    return (
-        bool(len(words))
-        and parsed.sum() >= _MOSTLY * len(words)
-        and not words.str.contains(PADDED).any()
-    )
+@dataclass
+class _Tally:
+    """What a column's cells look like."""
+
+    codes: bool  # such as 007 or +4912345, which a number would spell differently
+    whole: bool = True
+    long: bool = False  # has more digits than a float keeps
+    numbers: int = 0
+    words: int = 0
+
+    def add(self, cells: pl.Series) -> None:
+        if self.codes:
+            return
+        self.codes = cells.str.contains(rf"{PADDED}|^\+\d{{7,}}$").any()
+        self.long |= cells.str.contains(r"^-?\d{16,}$").any()
+        self.whole &= not cells.cast(pl.Int64, strict=False).has_nulls()
+        odd = cells.filter(cells.cast(pl.Float64, strict=False).fill_nan(None).is_null())
+        present = odd.filter(~spelling.is_missing(odd))
+        point, comma = (spelling.parse_numbers(present, mark).is_null() for mark in _MARKS)
+        self.words += (words := int((point & comma).sum()))
+        self.numbers += len(cells) - len(odd) + len(present) - words
+
+    def kind(self) -> pl.DataType:
+        """A few words among numbers are mistakes, which reading the column then reports."""
+        wordy = self.words > max(_RARE * self.numbers, self.numbers > 1)
+        if self.codes or wordy or not self.numbers or (self.long and not self.whole):
+            return pl.String()
+        return pl.Int64() if self.whole else pl.Float64()

@@ -103,7 +103,8 @@ def _rows(run: Run, node: Node, epoch: int, start: int) -> Iterator[Row]:
 
 
 def _resumed(state: Mapping[str, int], node: Node) -> tuple[int, int]:
-    numbers = [state.get(key) for key in ("version", "epoch", "position", "length")]
+    given = state if isinstance(state, Mapping) else {}
+    numbers = [given.get(key) for key in ("version", "epoch", "position", "length")]
     if numbers[0] != _STATE_VERSION or not all(isinstance(n, int) and n >= 0 for n in numbers):
         raise CoterieError("This is not an iterator's `state`, or it is from a newer Coterie.")
     if state["length"] != (node.facts.length or 0):

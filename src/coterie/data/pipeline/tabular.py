@@ -39,9 +39,11 @@ class Tabular:
         self._files, self.files = files, [(str(file.path), file.rows) for file in files]
         try:
             empties = [pl.DataFrame(schema=file.schema) for file in files]
-            self._schema = pl.concat(empties, how="vertical_relaxed").schema
+            for empty in empties:
+                cells.require_columns(empty.schema, empties[0].schema)
+            self._schema = pl.concat(empties, how="diagonal_relaxed").schema
         except pl.exceptions.PolarsError as error:
-            raise CoterieError(f"The files do not have the same columns ({error}).") from None
+            raise CoterieError(f"The files hold different types in one column ({error}).") from None
         self.fields = {name: _field(kind) for name, kind in self._schema.items()}
         self._lock, self._mapped = threading.Lock(), dict[str, Ragged | np.ndarray[Any, Any]]()
 

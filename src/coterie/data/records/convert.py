@@ -33,7 +33,7 @@ def frames(
         if (field := records.fields[name]).dtype is bytes or None in field.shape:
             raise CoterieError(
                 f"Column {name!r} holds bytes, or arrays that vary in size, and a flat table "
-                "cannot. Leave it out by naming the other `columns`."
+                "cannot. Leave it out by naming only the others (--column, or a table's `columns`)."
             )
     for block in _blocks(records, columns, rows):
         series = [
@@ -105,9 +105,13 @@ def _blocks(
 def _series(name: str, field: Field, column: Column, flat: bool) -> list[pl.Series]:
     if isinstance(column, list):
         return [pl.Series(name, column, pl.String if field.dtype is str else pl.Binary)]
-    if isinstance(column, Ragged):  # a row's values, in C order
+    if isinstance(column, Ragged):
         import pyarrow as pa
 
+        if column.shape[0] == -1:  # else a row's values stay flat, in C order
+            inner = pl.Series(column.values.reshape(-1, *column.shape[1:])).to_arrow()
+            offsets = column.offsets // math.prod(column.shape[1:])
+            return [pl.Series(name, pa.LargeListArray.from_arrays(offsets, inner))]
         return [pl.Series(name, pa.LargeListArray.from_arrays(column.offsets, column.values))]
     if flat and field.shape:
         parts = column.reshape(len(column), math.prod(column.shape[1:])).T

@@ -1,6 +1,6 @@
 """What a user can set. Names and meanings are XGBoost's."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, Literal, Self
 
 from pydantic import Field
@@ -42,6 +42,12 @@ class BoostSettings(Settings):
     monotone_constraints: dict[str, Direction | dict[str, Direction]] = Field(default_factory=dict)
     shared: bool = False  # gradients, node membership and leaf weights are secret shares too
     seed: int = 0
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], where: str) -> Self:
+        if "reg_alpha" in values:  # its nearest spelling, reg_lambda, means something else
+            raise CoterieError(f"{where}: there is no L1 penalty. Leave out reg_alpha.")
+        return super().parse(values, where)
 
     def seen_by(self, party: str | None) -> Self:
         """Without any other party's private constraints."""

@@ -47,12 +47,12 @@ def open_coefficients(
         if folded:
             first, *rest = squares.open_to_us("dispersion")
             pearson = (first * folded.squares_unit + sum(rest)) / 2**problem.log_rows
-            freedom = max(rows - len(beta), 1)
-            variance = max(pearson, 0) * folded.scale**2 / freedom
+            freedom = rows - len(beta)
+            variance = max(pearson, 0) * folded.scale**2 / freedom if freedom > 0 else 0.0
         else:
             squares.open_to(holder, "dispersion")
     ours = _Units(scale=folded.scale if folded else 1, variance=variance)
     units = links.announce("units", ours, _Units)[holder]
-    identified = (variances > 0) & (variances < UNIDENTIFIED)
+    identified = (variances > 0) & (variances < UNIDENTIFIED) & (units.variance > 0)
     errors = np.sqrt(np.where(identified, variances, np.nan) * units.variance)
     return np.array([coefficients * units.scale, errors])
