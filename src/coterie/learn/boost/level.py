@@ -71,7 +71,7 @@ class Level:
             rows = np.flatnonzero((self.node >= nodes.start) & (self.node < nodes.stop))
             histogram = np.zeros((nodes.stop - nodes.start, bins), np.complex128)
             pairs = self.g[rows] + 1j * self.h[rows]
-            _add_pairs(matrix.codes, matrix.starts, rows, self.node[rows] - nodes.start, pairs,
+            add_pairs(matrix.codes, matrix.starts, rows, self.node[rows] - nodes.start, pairs,
                        histogram)  # fmt: skip
             left = matrix.range_sums(histogram.T)
             gains = self.gains(left.real, left.imag, self.permitted[..., None], nodes)
@@ -80,7 +80,7 @@ class Level:
 
 
 @kernel
-def _add_pairs(
+def add_pairs(
     codes: Bytes, starts: Ints, rows: Ints, node: Ints, pairs: Floats, histogram: Floats
 ) -> None:
     for group in range(0, len(codes), TOGETHER):
