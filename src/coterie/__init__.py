@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from coterie.errors import CoterieError, PeerError
 
 if TYPE_CHECKING:
+    from coterie import paramserv
     from coterie.app.api import DEALER, correlation, evaluate, psi, split
     from coterie.app.estimators import Boost, ConvergenceWarning, Glm
     from coterie.app.party import connect, deal
@@ -35,6 +36,7 @@ __all__ = [
     "deal",
     "evaluate",
     "filter",
+    "paramserv",
     "prepare",
     "psi",
     "sample",
@@ -74,6 +76,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "paramserv":
+        return import_module("coterie.paramserv")
     if name not in _HOMES:
         raise AttributeError(f"module 'coterie' has no attribute {name!r}")
     return getattr(import_module(f"coterie.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""A parameter server: one training loop, and places where its workers run."""

@@ -1,0 +1,79 @@
+"""The training loop: an epoch, then validation, the checkpoint, and whether to stop."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from coterie.errors import CoterieError
+from coterie.learn.paramserv.model import copied, named
+from coterie.learn.paramserv.server import Server
+from coterie.learn.paramserv.settings import Options
+from coterie.learn.paramserv.state import Checkpoint, Epoch, State
+
+
+@dataclass(frozen=True)
+class Result:
+    model: Any  # a list or a dict, as was given
+    history: list[Epoch]
+    stopped_early: bool
+
+
+@dataclass(frozen=True)
+class Loop:
+    options: Options
+    validate: Callable[[Any], Any] | None
+    stop: Callable[[Epoch], object] | None
+    checkpoint: Checkpoint | None
+
+    def run(self, server: Server, state: State, began: float) -> Result:
+        setup = time.perf_counter() - began
+        while len(state.history) < self.options.epochs and not self._exhausted(state.history):
+            record = server.run_epoch()
+            record.setup, setup = setup, 0.0
+            state.history.append(record)
+            self._assess(state, record)
+            if self.checkpoint:
+                self.checkpoint.save(state)
+            if self.stop and self.stop(record):
+                break
+        early = len(state.history) < self.options.epochs
+        return Result(state.best or state.model, state.history, early)
+
+    def _assess(self, state: State, record: Epoch) -> None:
+        if any(np.isnan(array).any() for array in named(state.model).values()):
+            raise CoterieError(
+                f"The model holds NaN after epoch {record.epoch}. Lower the learning rate, or "
+                "look for missing values in the rows."
+            )
+        if self.validate:
+            record.metrics = _metrics(self.validate(state.model))
+        if self.options.patience:
+            if "loss" not in record.metrics:
+                raise CoterieError('patience needs a loss. Return one named "loss" from validate.')
+            if not _since_best(state.history):
+                state.best = copied(state.model)
+
+    def _exhausted(self, history: list[Epoch]) -> bool:
+        patience = self.options.patience
+        return patience is not None and bool(history) and _since_best(history) >= patience
+
+
+def _since_best(history: list[Epoch]) -> int:
+    losses = np.nan_to_num([epoch.metrics["loss"] for epoch in history], nan=math.inf)
+    return len(history) - 1 - int(np.argmin(losses))
+
+
+def _metrics(found: Any) -> dict[str, float]:
+    try:
+        if isinstance(found, tuple):
+            found = dict(zip(("loss", "accuracy"), found, strict=True))
+        pairs = found.items() if isinstance(found, Mapping) else [("loss", found)]
+        return {str(name): float(value) for name, value in pairs}
+    except (TypeError, ValueError):
+        raise CoterieError(
+            "validate must return a loss, a pair of loss and accuracy, or a dict of numbers."
+        ) from None
