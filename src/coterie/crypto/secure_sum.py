@@ -51,7 +51,9 @@ class Masks:
         return words
 
     def decode(self, total: Words, exponent: int) -> Floats:
-        return total.view(np.int64) * 2.0 ** (exponent - self._whole_bits)
+        return np.multiply(
+            total.view(np.int64), 2.0 ** (exponent - self._whole_bits), dtype=np.float64
+        )
 
 
 class SecureSum:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from coterie.arrays import Bytes, Flags, Floats, Ints, kernel, spans
+from coterie.arrays import Array, Flags, Floats, Ints, kernel, spans
 from coterie.crypto.indicators import TOGETHER, Indicators
 from coterie.crypto.vectors import add_pair
 from coterie.learn.boost.settings import BoostSettings
@@ -81,7 +81,7 @@ class Level:
 
 @kernel
 def add_pairs(
-    codes: Bytes, starts: Ints, rows: Ints, node: Ints, pairs: Floats, histogram: Floats
+    codes: Array, starts: Ints, rows: Ints, node: Ints, pairs: Floats, histogram: Floats
 ) -> None:
     for group in range(0, len(codes), TOGETHER):
         bins, firsts = codes[group : group + TOGETHER], starts[group:]
