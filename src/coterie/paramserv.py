@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,7 +20,7 @@ from coterie.learn.paramserv.state import Checkpoint, Epoch, State
 from coterie.learn.paramserv.training import Loop, Result
 from coterie.learn.paramserv.worker import Functions, Place, Worker
 
-__all__ = ["Epoch", "Result", "train"]
+__all__ = ["Epoch", "Result", "train", "train_torch"]
 
 
 def train(
@@ -77,6 +79,40 @@ def train(
         return Loop(options, validate, stop, saved).run(server, state, began)
 
 
+def train_torch(
+    module: Any,
+    loss: Callable[..., Any],
+    optimizer: Any,
+    data: Dataset,
+    *,
+    inputs: str | Sequence[str] = "x",
+    target: str = "y",
+    validate: Callable[[Any], Any] | None = None,
+    **options: Any,
+) -> Result:
+    """Train a PyTorch module in place on `loss(module(*inputs), target)`. Options are `train`'s."""
+    from coterie.interop.torch import Network, arrays_of, load
+
+    combine, sync = options.get("combine", "gradients"), options.get("sync")
+    if combine != "models" and (combine == "sum" or sync == "asp") and list(module.buffers()):
+        raise CoterieError(
+            "Summed or stale pushes would spoil the module's buffers, such as running variances. "
+            'Give combine="models".'
+        )
+    columns = [inputs] if isinstance(inputs, str) else inputs
+    network = Network(module, loss, optimizer, columns, target)
+    result = train(
+        arrays_of(module, optimizer),
+        data,
+        gradients=network.gradients,
+        update=network.update,
+        validate=partial(network.scored, validate) if validate else None,
+        **options,
+    )
+    load(result.model, module, optimizer)
+    return result
+
+
 def _resumed(saved: Checkpoint, fresh: State, resume: bool, epochs: int) -> State:
     if not saved.path.exists():
         return fresh
@@ -89,4 +125,10 @@ def _resumed(saved: Checkpoint, fresh: State, resume: bool, epochs: int) -> Stat
 
 
 def _place(team: list[Worker], on: str, address: str | None) -> AbstractContextManager[Place]:
-    return local_workers(team)
+    if on == "local":
+        return local_workers(team)
+    if not find_spec("ray"):
+        raise CoterieError('Ray is not installed. Install the extra: pip install "coterie[ray]".')
+    from coterie.interop.ray import ray_workers
+
+    return ray_workers(team, address)

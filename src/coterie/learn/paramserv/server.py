@@ -59,6 +59,8 @@ class Server:
                 self._start(worker, Task(state.model, *divmod(state.pushes[worker], groups)))
         push, weight = self._wait(record), 1 / sum(map(bool, self._groups))
         if self._options.combine == "models" and weight < 1:
+            if isinstance(push.arrays, dict) and isinstance(state.model, dict):
+                state.model = push.arrays | state.model  # the first step may add optimiser state
             self._apply([push.arrays, state.model], [weight, 1 - weight], record)
         else:
             self._apply([push.arrays], [weight], record)
