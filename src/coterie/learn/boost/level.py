@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from coterie.arrays import Bytes, Flags, Floats, Ints, kernel, spans
+from coterie.arrays import Array, Flags, Floats, Ints, kernel, spans
 from coterie.crypto.indicators import TOGETHER, Indicators
 from coterie.crypto.vectors import add_pair
 from coterie.learn.boost.settings import BoostSettings
@@ -71,7 +71,7 @@ class Level:
             rows = np.flatnonzero((self.node >= nodes.start) & (self.node < nodes.stop))
             histogram = np.zeros((nodes.stop - nodes.start, bins), np.complex128)
             pairs = self.g[rows] + 1j * self.h[rows]
-            _add_pairs(matrix.codes, matrix.starts, rows, self.node[rows] - nodes.start, pairs,
+            add_pairs(matrix.codes, matrix.starts, rows, self.node[rows] - nodes.start, pairs,
                        histogram)  # fmt: skip
             left = matrix.range_sums(histogram.T)
             gains = self.gains(left.real, left.imag, self.permitted[..., None], nodes)
@@ -80,8 +80,8 @@ class Level:
 
 
 @kernel
-def _add_pairs(
-    codes: Bytes, starts: Ints, rows: Ints, node: Ints, pairs: Floats, histogram: Floats
+def add_pairs(
+    codes: Array, starts: Ints, rows: Ints, node: Ints, pairs: Floats, histogram: Floats
 ) -> None:
     for group in range(0, len(codes), TOGETHER):
         bins, firsts = codes[group : group + TOGETHER], starts[group:]
