@@ -52,6 +52,12 @@ def at_each_party(work: Callable[..., T], tables: Tables, **own: Mapping[str, An
     from coterie.app.simulation import simulate
 
     held = data_tables(tables)
+    if len(tables) < 2:
+        raise CoterieError("A simulation needs at least two parties. Give a table for each.")
+    if len(tables) - len(held) > 1 or len(held) < 2:
+        raise CoterieError(
+            "Give coterie.DEALER for one party only, beside two or more with tables."
+        )
     dealer = next(iter(tables.keys() - held.keys()), None)
     tasks = {name: partial(_served, task(name, table), dealer) for name, table in held.items()}
     results = simulate({**tasks, dealer: serve} if dealer else tasks)  # type: ignore[dict-item]
@@ -67,14 +73,7 @@ def data_tables(tables: Simulated) -> dict[str, Table]:
             "Give a coterie.Table, such as Table(frame, id='phone', label='default'), or to "
             "simulate, a dict with one for each party."
         )
-    held = {name: table for name, table in tables.items() if isinstance(table, Table)}
-    if len(tables) < 2:
-        raise CoterieError("A simulation needs at least two parties. Give a table for each.")
-    if len(tables) - len(held) > 1 or len(held) < 2:
-        raise CoterieError(
-            "Give coterie.DEALER for one party only, beside two or more with tables."
-        )
-    return held
+    return {name: table for name, table in tables.items() if isinstance(table, Table)}
 
 
 def shaped_like(tables: Tables, results: Mapping[str, Table]) -> Any:
