@@ -14,7 +14,7 @@ from pydantic import Field
 
 from coterie.app.steps import OPS
 from coterie.app.steps.base import Kind, Step
-from coterie.data.table import TableSettings
+from coterie.data.schema import Layout, TableSettings
 from coterie.errors import CoterieError, suggestion
 from coterie.net.identity import read_certificate
 from coterie.net.roster import Roster, split_address
@@ -39,7 +39,7 @@ class Party(Settings):
 
 
 class _Layout(Settings):
-    layout: Literal["vertical"] = "vertical"
+    layout: Layout = "vertical"
 
 
 class Source(TableSettings):
@@ -55,6 +55,7 @@ class Job:
     parties: dict[str, Party]
     tables: dict[str, dict[str, Source]]  # by table, then party; other parties may be absent
     steps: dict[str, Step]  # in running order
+    horizontal: tuple[str, ...]  # the tables with that layout
 
     @property
     def dealer(self) -> str | None:
@@ -100,6 +101,7 @@ class Job:
             "seed": self.seed,
             "parties": sorted(self.parties),
             "the dealer": self.dealer,
+            "the horizontal tables": sorted(self.horizontal),
             "steps": steps,
             "the order of steps": list(self.steps),
         }
@@ -124,7 +126,8 @@ def load_job(path: str | Path) -> Job:
     }
     if not steps:
         raise CoterieError(f"{path} has no steps. Add a [steps.NAME] section with an `op`.")
-    job = Job(path, document.seed, parties, tables, steps)
+    horizontal = [name for name in tables if document.tables[name].get("layout") == "horizontal"]
+    job = Job(path, document.seed, parties, tables, steps, tuple(horizontal))
     _check_wiring(job)
     return job
 
@@ -225,21 +228,28 @@ def _parties(document: _Document) -> dict[str, Party]:
 def _sources(
     section: Mapping[str, Any], where: str, parties: Collection[str], dealer: str | None
 ) -> dict[str, Source]:
-    sources = {}
-    for key, entry in section.items():
-        if key in _Layout.model_fields:
-            _Layout.parse({key: entry}, where)
-        elif key == dealer:
+    sources, entries = {}, dict(section)
+    layout = _Layout.parse({"layout": entries.pop("layout", "vertical")}, where).layout
+    for key, entry in entries.items():
+        if key == dealer:
             raise _dealer_has_no("table", where, key)
         elif key not in parties:
             known = [*parties, *_Layout.model_fields]
             raise CoterieError(f"{where}: unknown party {key!r}. {suggestion(key, known)}")
         elif not isinstance(entry, dict):
             raise CoterieError(f'{where}.{key} must look like {{ path = "FILE", id = "COLUMN" }}.')
+        elif "layout" in entry:
+            raise CoterieError(
+                f"{where}.{key}: `layout` is the whole table's. Move it to [{where}]."
+            )
         else:
-            sources[key] = Source.parse(entry, f"{where}.{key}")
-    if len(holders := [party for party, source in sources.items() if source.label]) > 1:
-        raise CoterieError(f"{where}: {' and '.join(holders)} each name a label. Keep one.")
+            sources[key] = Source.parse(entry | {"layout": layout}, f"{where}.{key}")
+    holders = [party for party, source in sources.items() if source.label]
+    if len(holders) > 1 and layout == "vertical":
+        raise CoterieError(
+            f"{where}: {' and '.join(holders)} each name a label. Keep one, or if the parties have "
+            'the same columns for different rows, set layout = "horizontal".'
+        )
     return sources
 
 

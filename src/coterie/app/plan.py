@@ -13,6 +13,7 @@ from coterie.app.steps.base import Kind, Preview, Seat
 from coterie.data.table import Table
 from coterie.disclosure import Disclosure
 from coterie.errors import CoterieError, suggestion
+from coterie.learn.join import require_vertical
 from coterie.learn.rules import text_columns
 from coterie.learn.rules.saved import Rules
 from coterie.mpc.engines import require_supply
@@ -73,9 +74,10 @@ def make_plan(job: Job, party: str) -> Plan:
     for name, step in job.steps.items():
         inputs = {key: previews[reference] for key, reference in job.inputs(name).items()}
         with _about(f"steps.{name}"):
+            if step.needs_vertical and (rows := inputs["table"].table):
+                require_vertical(rows)
             preview, plan.disclosures[name] = step.check(inputs, Seat(party, job.data_parties))
-            scorer = inputs["model"].model if "model" in inputs else None
-            if step.on_shares or (scorer and scorer.on_shares):
+            if _on_shares(job, name, inputs):
                 require_supply(len(job.data_parties), job.dealer is not None)
                 if job.dealer:
                     plan.disclosures[name] += dealing.served_by(job.dealer)
@@ -107,10 +109,22 @@ def input_paths(job: Job, party: str) -> dict[str, tuple[Kind, Path]]:
     return paths
 
 
+def _on_shares(job: Job, name: str, inputs: dict[str, Preview]) -> bool:
+    if any(given.horizontal for given in inputs.values()):
+        return _two_sites_train(job, name)
+    scorer = inputs["model"].model if "model" in inputs else None
+    return job.steps[name].on_shares or bool(scorer and scorer.on_shares)
+
+
+def _two_sites_train(job: Job, name: str) -> bool:
+    return len(job.data_parties) == 2 and Kind.MODEL in job.outputs(name).values()
+
+
 def _may_deal(job: Job, name: str) -> bool:
     """A dealer has no part of a saved model, and so cannot tell its kind."""
     trained_by = job.steps.get(job.inputs(name).get("model", name))
-    return trained_by is None or trained_by.on_shares
+    between_sites = bool(job.horizontal) and _two_sites_train(job, name)
+    return trained_by is None or trained_by.on_shares or between_sites
 
 
 def _require_folder(job: Job, reference: str, kind: Kind, folder: Path) -> None:

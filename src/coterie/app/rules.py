@@ -16,6 +16,7 @@ from coterie.app.api import Simulated, Tables, at_each_party, data_tables, shape
 from coterie.data.table import Table
 from coterie.errors import CoterieError, suggestion
 from coterie.learn import woe as evidence
+from coterie.learn.join import require_vertical
 from coterie.learn.rules import recipes, replay_for_scoring
 from coterie.learn.rules.rows import ClassShares, Filter, FilterSettings, Sample, SampleSettings
 from coterie.learn.rules.saved import Rules
@@ -54,6 +55,7 @@ def prepare(tables: Tables, rules: RuleList | Mapping[str, RuleList]) -> Fitted:
     own = _own(tables, "prepare", RuleSettings, rules=rules)
     if not isinstance(tables, Table):
         return _unzip(tables, {p: prepare(t, own[p].rules) for p, t in data_tables(tables).items()})
+    require_vertical(tables)  # or each site would fit other rules
     table = recipes.prepare(tables, recipes.parse(own.rules, "prepare"))
     return table, Rules(columns=table.rules)
 

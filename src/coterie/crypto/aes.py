@@ -46,7 +46,7 @@ class Stream:
         return cls(os.urandom(16))
 
     def fill(self, out: Array) -> None:
-        target = out.data.cast("B")
+        target = out.data.cast("B") if out.size else memoryview(b"")
         for part in spans(len(target), len(_ZEROS)):
             self._cipher.update_into(_ZEROS[: part.stop - part.start], target[part])
 

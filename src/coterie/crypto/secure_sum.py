@@ -6,9 +6,9 @@ under their pinned identities even when relayed. One adds the key's AES-CTR stre
 subtracts it, so the masks cancel only in the sum over all sites. If a site drops out, nothing
 opens.
 
-All sites learn the sum, and the power of two just above the largest value at any other site, which
-sets the fixed-point scale. Sites that collude learn the sum over the rest, and nothing finer. With
-two sites, each can subtract its own array and has the other's.
+All sites learn the sum. For floats they also learn the power of two just above the largest value at
+any other site, which sets the fixed-point scale. Sites that collude learn the sum over the rest,
+and nothing finer. With two sites, each can subtract its own array and has the other's.
 """
 
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from collections.abc import Mapping
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 
-from coterie.arrays import Array, Floats, Words, spans
+from coterie.arrays import Array, Flags, Floats, Ints, Words, spans
 from coterie.crypto.aes import Stream, derive_key
 from coterie.errors import CoterieError
 from coterie.net.channel import Channel
@@ -67,14 +67,31 @@ class SecureSum:
         for up to 64 sites."""
         flat = np.ravel(values)
         largest = max(float(flat.max(initial=0)), -float(flat.min(initial=0)))
-        if not largest < 2.0 ** _EXPONENTS[-1]:
-            raise CoterieError("A value to be summed is missing, infinite or beyond 1e270.")
-        # Random words, not ones, so that their sum does not count the sites that reach each power.
-        reached = Stream.secret().words(len(_EXPONENTS)) * (largest >= 2.0**_EXPONENTS)
-        marks = np.flatnonzero(self._open("range", self._masks.cover(reached)))
-        exponent = int(_EXPONENTS[0] + (marks[-1] + 1 if len(marks) else 0))
-        total = self._open("sum", self._masks.hide(flat, exponent))
+        return self.open_bounded(values, int(self.open_exponents(np.array([largest]))[0]))
+
+    def open_bounded(self, values: Array, exponent: int) -> Floats:
+        """As `open_sum`, for values that all sites know to be under 2^exponent."""
+        total = self._open("sum", self._masks.hide(np.ravel(values), exponent))
         return self._masks.decode(total, exponent).reshape(np.shape(values))
+
+    def open_total(self, counts: Ints) -> Ints:
+        """The exact sum of whole numbers."""
+        masked = self._masks.cover(counts.astype(np.uint64).ravel())
+        return self._open("total", masked).view(np.int64).reshape(counts.shape)
+
+    def open_any(self, flags: Flags) -> Flags:
+        """Whether any other site sets each flag opens too, but not how many do."""
+        marks = Stream.secret().words(*flags.shape) * flags
+        return np.asarray(self.open_total(marks.view(np.int64)) != 0)
+
+    def open_exponents(self, sizes: Floats, step: int = 1) -> Ints:
+        """For each size, the least multiple e of `step` with every site's size under 2^e."""
+        exponents = _EXPONENTS[_EXPONENTS % step == 0]
+        if not (sizes < 2.0 ** exponents[-1]).all():
+            raise CoterieError("A value to be summed is missing, infinite or beyond 1e269.")
+        reached = self.open_any(sizes[:, None] >= 2.0 ** exponents[:-1])
+        found: Ints = exponents[reached.sum(axis=1)]
+        return found
 
     def _open(self, what: str, masked: Words) -> Words:
         links = self._links

@@ -1,13 +1,13 @@
 """A table's label as classes or as values to regress on, and the weights and offsets with it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from coterie.data.spelling import spell
-from coterie.data.table import Table
+from coterie.data.table import Schema, Table
 from coterie.errors import CoterieError, suggestion
 
 MAX_NUMERIC_CLASSES = 100
@@ -19,20 +19,29 @@ def classes(table: Table) -> list[str] | None:
     distinct = _label(table).drop_nulls().unique()
     if distinct.dtype.is_numeric() and len(distinct) > MAX_NUMERIC_CLASSES:
         return None
+    return in_order(spell(distinct), table.schema)
+
+
+def words(table: Table) -> pl.Series:
+    """The distinct labels as text."""
+    return spell(_label(table).drop_nulls().unique())
+
+
+def in_order(spellings: Iterable[str], schema: Schema) -> list[str] | None:
     # Of the spellings of one class the last in sorted order names it: "yes", not "Yes".
-    names: dict[float | str, str] = {_key(word): word for word in sorted(spell(distinct))}
+    names: dict[float | str, str] = {_key(word): word for word in sorted(spellings)}
     found = sorted(names.values(), key=str.casefold)
     numbers = pl.Series(found, dtype=pl.String).cast(pl.Float64, strict=False).fill_nan(None)
     if not numbers.has_nulls():
         if len(numbers) > MAX_NUMERIC_CLASSES:
             return None
         found = spell(numbers.sort()).to_list()
-    positive = table.schema.positive
+    positive = schema.positive
     if positive is not None and len(found) == 2:
         if _key(positive) not in names:
             raise CoterieError(
                 f"`positive` is {positive!r}, which is not a value of label "
-                f"{table.schema.label!r}. {suggestion(positive, found)}"
+                f"{schema.label!r}. {suggestion(positive, found)}"
             )
         found.sort(key=lambda name: _key(name) == _key(positive))
     return found

@@ -12,6 +12,7 @@ from coterie.errors import CoterieError, suggestion
 from coterie.settings import Settings
 
 Kind = Literal["number", "text"]
+Layout = Literal["vertical", "horizontal"]
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy"]
 Combination = Literal["sum", "mean", "min", "max", "count"]
@@ -23,6 +24,7 @@ AMOUNTS = ("weight", "offset", "exposure")  # numbers that go with the label, an
 
 class TableSettings(Settings):
     id: str | list[str] = Field(min_length=1)
+    layout: Layout = "vertical"  # parties have the same rows; or if horizontal, the same columns
     label: str | None = None
     weight: str | None = None
     offset: str | None = None
@@ -79,6 +81,7 @@ class Schema(BaseModel):
 
     ids: list[str]
     features: dict[str, Kind]
+    layout: Layout = "vertical"
     label: str | None = None
     positive: str | None = None
     weight: str | None = None

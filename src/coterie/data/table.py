@@ -103,6 +103,7 @@ class Table:
         self.schema = Schema(
             ids=roles.ids,
             features={name: _kind(done[name]) for name in roles.features},
+            layout=settings.layout,
             label=roles.label,
             positive=None if settings.positive is None else str(settings.positive),
             combine=source.stamp.combine,
@@ -133,6 +134,10 @@ class Table:
 
     def __len__(self) -> int:
         return self.frame.height
+
+    @property
+    def horizontal(self) -> bool:
+        return self.schema.layout == "horizontal"
 
     def __repr__(self) -> str:
         kinds = list(self.schema.features.values())

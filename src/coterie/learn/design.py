@@ -1,4 +1,4 @@
-"""One party's raw columns as the standardised terms of a linear model. They never leave it."""
+"""Raw columns as the standardised terms of a linear model. No value leaves its party."""
 
 from typing import Annotated, Literal
 
@@ -31,7 +31,7 @@ class Term(BaseModel):
     category: int = Field(default=0, ge=0)
     mean: float = 0
     spread: float = Field(default=1, gt=0)
-    low: float = 0  # the range seen in training, whose ends stand in for infinities
+    low: float = 0  # these stand in for infinities: on a vertical table, the range in training
     high: float = 1
 
     def raw(self, values: Floats) -> Floats:
@@ -63,6 +63,10 @@ class Design(BaseModel):
                 if (raw := term.raw(values)).min() < raw.max():
                     mean, spread = _moments(raw)
                     terms.append(term.model_copy(update={"mean": mean, "spread": spread}))
+        return cls.checked(columns, terms)
+
+    @classmethod
+    def checked(cls, columns: list[Column], terms: list[Term]) -> "Design":
         if len(terms) > MAX_TERMS:
             raise CoterieError(
                 f"These columns make {len(terms):,} terms, and the limit is {MAX_TERMS:,}. "
@@ -82,13 +86,19 @@ class Design(BaseModel):
             )
         return names
 
-    def standardised(self, table: Table) -> Floats:
-        """(terms, rows)."""
+    def unbounded(self, table: Table) -> Floats:
+        """Standardised (terms, rows)."""
         z, read = np.empty((len(self.terms), len(table))), None
         for row, term in zip(z, self.terms, strict=True):
             if term.column != read:
                 read, values = term.column, self.columns[term.column].values(table)
             row[:] = (term.raw(values) - term.mean) / term.spread
+        return z
+
+    def standardised(self, table: Table) -> Floats:
+        """The same, once it is seen to be in range for computing on shares."""
+        z = self.unbounded(table)
+        for row, term in zip(z, self.terms, strict=True):
             seen = max(term.high - term.mean, term.mean - term.low) / term.spread
             # The second limit keeps the private product's sums within floating point's precision.
             farthest = max(_FARTHEST, 1.001 * seen)
@@ -102,6 +112,10 @@ class Design(BaseModel):
                     "range. Check its unit, or correct the value."
                 )
         return z
+
+
+def with_intercept(x: Floats, holds_label: bool = True) -> Floats:
+    return np.vstack([np.ones(x.shape[1]), x]) if holds_label else x
 
 
 def open_widths(links: Links, own: int) -> dict[str, int]:

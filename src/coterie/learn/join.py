@@ -116,10 +116,20 @@ def find_label_holder(links: Links, table: Table) -> str:
 
 
 def who_has_a_label(links: Links, table: Table) -> dict[str, bool]:
+    require_vertical(table)
     return links.announce("has label", table.schema.label is not None, bool)
 
 
+def require_vertical(table: Table) -> None:
+    if table.horizontal:
+        raise CoterieError(
+            "This needs a vertical table, whose parties have the same rows. A horizontal one goes "
+            "with split, boost, glm, predict, evaluate, summary, stability and scorecard."
+        )
+
+
 def _sizes(links: Links, table: Table) -> dict[str, _Size]:
+    require_vertical(table)
     schema = table.schema
     ours = _Size(rows=len(table), id_columns=len(schema.ids), has_label=schema.label is not None)
     sizes = links.announce("size", ours, _Size)

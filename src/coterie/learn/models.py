@@ -4,7 +4,7 @@ import secrets
 from typing import Any
 
 from coterie.crypto.aes import derive_key
-from coterie.data.schema import fold
+from coterie.data.schema import Layout, fold
 from coterie.data.table import Table
 from coterie.errors import CoterieError
 from coterie.learn.join import find_label_holder, require_aligned
@@ -14,13 +14,16 @@ from coterie.store.parts import PartManifest
 
 
 class ModelManifest(PartManifest):
-    label_holder: str
+    layout: Layout = "vertical"
+    label_holder: str  # on a horizontal table, each site is its own
     rules: list[dict[str, Any]]  # what this party's raw rows go through first
     combine: dict[str, str]
 
     @property
     def partners(self) -> list[str]:
-        return [party for party in self.parties if party != self.label_holder]
+        """Who else takes part in scoring."""
+        others = [party for party in self.parties if party != self.label_holder]
+        return others if self.layout == "vertical" else []
 
     def prepared(self, table: Table) -> Table:
         _require_combined_alike(table, self.combine)
@@ -28,9 +31,8 @@ class ModelManifest(PartManifest):
 
 
 def begin_training(links: Links, table: Table) -> dict[str, Any]:
-    """The fields of a `ModelManifest` for a new model, with an id that no other has."""
+    """The `new_identity` of a model of a vertical table."""
     holder = find_label_holder(links, table)
-    nonces = links.announce("nonce", secrets.token_hex(16), str).values()
     require_aligned(links, table)
     schema = table.schema
     if links.name != holder and (schema.weight or schema.offset or schema.exposure):
@@ -38,10 +40,17 @@ def begin_training(links: Links, table: Table) -> dict[str, Any]:
             f"Only the label holder, {holder}, can name a `weight`, `offset` or `exposure`. "
             "Take it out of your table's settings."
         )
+    return new_identity(links, table, holder)
+
+
+def new_identity(links: Links, table: Table, holder: str) -> dict[str, Any]:
+    """The fields of a `ModelManifest` for a new model, with an id that no other has."""
+    nonces = links.announce("nonce", secrets.token_hex(16), str).values()
     return {
         "model_id": derive_key("model", *(nonce.encode() for nonce in nonces)).hex(),
         "party": links.name,
         "parties": links.parties,
+        "layout": table.schema.layout,
         "label_holder": holder,
         "rules": list(table.rules),
         "combine": table.schema.combine,
@@ -50,6 +59,8 @@ def begin_training(links: Links, table: Table) -> dict[str, Any]:
 
 def begin_scoring(links: Links, manifest: ModelManifest, table: Table) -> Table:
     """The table as the model reads it, once all parties hold the same model and rows."""
+    if manifest.layout == "horizontal":
+        return manifest.prepared(table)
     links.agree({"step": "predict"})
     if (manifest.party, manifest.parties) != (links.name, links.parties):
         raise CoterieError(

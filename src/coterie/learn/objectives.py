@@ -1,6 +1,7 @@
 """Losses, with XGBoost's derivatives. A margin is (outputs, rows); only softmax has several."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -9,6 +10,8 @@ from scipy.special import expit, log_softmax, softmax, xlogy
 from coterie.arrays import Floats
 
 MetricName = Literal["logloss", "mlogloss", "auc", "rmse", "mae", "deviance"]
+
+Total = Callable[[Floats], Floats]  # adds sums over own rows to those over any other site's
 
 _FLATTEST = 1e-16
 _POISSON_STEP = 0.7
@@ -20,7 +23,7 @@ class Objective(ABC):
     max_delta_step = np.inf
 
     @abstractmethod
-    def start(self, y: Floats, weight: Floats, offset: Floats) -> list[float]:
+    def start(self, y: Floats, weight: Floats, offset: Floats, total: Total = np.asarray) -> Floats:
         """The best constant margin for each output."""
 
     @abstractmethod
@@ -37,12 +40,13 @@ class Objective(ABC):
 class Logistic(Objective):
     metric = "logloss"
 
-    def start(self, y: Floats, weight: Floats, offset: Floats) -> list[float]:
-        start = np.log((weight @ y) / (weight @ (1 - y))) - np.average(offset, weights=weight)
-        for _ in range(30 if offset.any() else 0):
-            g, h = self.derivatives(y, start + offset)
-            start -= np.clip((weight @ g) / (weight @ h), -1, 1)
-        return [float(start)]
+    def start(self, y: Floats, weight: Floats, offset: Floats, total: Total = np.asarray) -> Floats:
+        ones, zeros, shift, size = total(np.array([y, 1 - y, offset, np.abs(offset)]) @ weight)
+        start = np.log(ones / zeros) - shift / (ones + zeros)
+        for _ in range(30 if size else 0):
+            g, h = total(np.array(self.derivatives(y, start + offset)) @ weight)
+            start -= np.clip(g / h, -1, 1)
+        return np.array([start])
 
     def predict(self, margin: Floats) -> Floats:
         return np.asarray(expit(margin[0]))
@@ -60,9 +64,12 @@ class Logistic(Objective):
 class Softmax(Objective):
     metric = "mlogloss"
 
-    def start(self, y: Floats, weight: Floats, offset: Floats) -> list[float]:
-        logs = np.log(np.bincount(y.astype(np.int64), weight))
-        return list(logs - logs.mean())
+    def __init__(self, classes: int = 0) -> None:
+        self._classes = classes
+
+    def start(self, y: Floats, weight: Floats, offset: Floats, total: Total = np.asarray) -> Floats:
+        logs = np.log(total(np.bincount(y.astype(np.int64), weight, self._classes)))
+        return np.asarray(logs - logs.mean())
 
     def predict(self, margin: Floats) -> Floats:
         return softmax(margin, axis=0).T
@@ -79,8 +86,8 @@ class Softmax(Objective):
 class SquaredError(Objective):
     metric = "rmse"
 
-    def start(self, y: Floats, weight: Floats, offset: Floats) -> list[float]:
-        return [float(np.average(y - offset, weights=weight))]
+    def start(self, y: Floats, weight: Floats, offset: Floats, total: Total = np.asarray) -> Floats:
+        return total(np.array([weight @ (y - offset)])) / total(np.array([weight.sum()]))
 
     def predict(self, margin: Floats) -> Floats:
         return margin.ravel()
@@ -103,9 +110,9 @@ class Tweedie(Objective):
         # Unlike XGBoost we cap Gamma's steps too: far above its labels, Newton's step is huge.
         self.max_delta_step = _POISSON_STEP if power == 1 else 5.0
 
-    def start(self, y: Floats, weight: Floats, offset: Floats) -> list[float]:
-        pull, push = self._terms(y, offset)
-        return [float(np.log((weight @ pull) / (weight @ push)))]
+    def start(self, y: Floats, weight: Floats, offset: Floats, total: Total = np.asarray) -> Floats:
+        pull, push = (total(np.array([weight @ term])) for term in self._terms(y, offset))
+        return np.asarray(np.log(pull / push))
 
     def predict(self, margin: Floats) -> Floats:
         return np.exp(margin.ravel())

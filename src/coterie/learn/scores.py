@@ -1,7 +1,7 @@
 """A model's answers for some rows, as the label holder gets them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -44,6 +44,28 @@ class Scores:
         if self.classes is None:
             return self.prediction
         return np.asarray(class_values(self.classes)[self.probabilities().argmax(axis=1)])
+
+
+def stacked(by_site: Mapping[str, Scores]) -> Scores:
+    """Sites' scores, one site after another, with its name before the ids."""
+    parts = list(by_site.values())
+    named = [
+        side_by_side([pl.repeat(site, len(part.ids), eager=True).alias("site"), *part.ids])
+        for site, part in by_site.items()
+    ]
+    joined: dict[str, object] = {"ids": pl.concat(named, how="diagonal")}
+    if any(part.weight is not None for part in parts):
+        parts = [replace(p, weight=np.ones(len(p.ids))) if p.weight is None else p for p in parts]
+    for field in "prediction", "truth", "weight", "contributions", "label":
+        values = [getattr(part, field) for part in parts]
+        if any(value is None for value in values):
+            joined[field] = None
+        elif field == "label":
+            frames = [label.to_frame(values[0].name) for label in values]
+            joined[field] = pl.concat(frames, how="vertical_relaxed").to_series()
+        else:
+            joined[field] = (pl.concat if field == "contributions" else np.concatenate)(values)
+    return replace(parts[0], **joined)  # type: ignore[arg-type]
 
 
 def side_by_side(columns: Iterable[pl.Series]) -> pl.DataFrame:

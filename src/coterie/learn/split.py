@@ -1,4 +1,4 @@
-"""Deal a joined table's rows into a training and a test table, alike at every party."""
+"""Deal rows into a training and a test table: alike at every party, unless each has its own."""
 
 import numpy as np
 from pydantic import Field
@@ -17,15 +17,16 @@ class SplitSettings(Settings):
     seed: int = 0
 
 
-def disclosure() -> Disclosure:
-    return ALIGNMENT + Disclosure(
+def disclosure(horizontal: bool) -> Disclosure:
+    return (Disclosure() if horizontal else ALIGNMENT) + Disclosure(
         hidden=("Your ids and columns: the job's seed alone decides where each row goes.",)
     )
 
 
 def split(links: Links, table: Table, settings: SplitSettings) -> tuple[Table, Table]:
-    links.agree({"step": "split", **settings.model_dump()})
-    require_aligned(links, table)
+    links.agree({"step": "split", "layout": table.schema.layout, **settings.model_dump()})
+    if not table.horizontal:
+        require_aligned(links, table)
     count = round(settings.test * len(table))
     if not 0 < count < len(table):
         raise CoterieError(

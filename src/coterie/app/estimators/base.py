@@ -2,20 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 from pydantic import ValidationError
 
-from coterie.app.api import Tables, at_each_party
+from coterie.app.api import Tables, at_each_party, data_tables
 from coterie.arrays import Array, Floats
 from coterie.data.table import Table
 from coterie.disclosure import Disclosure
 from coterie.errors import CoterieError
 from coterie.learn.columns import Column
 from coterie.learn.rules import text_columns
-from coterie.learn.scores import Scores, class_values
+from coterie.learn.scores import Scores, class_values, stacked
+from coterie.net.links import Links
 from coterie.settings import Settings
 from coterie.store.manifest import FILE_NAME, Manifest
 
@@ -38,6 +40,7 @@ class Estimator(ABC, Generic[S, P]):
     """Predictions go to the label holder; at a partner, the same calls take part and return None.
 
     After a simulation, an estimator holds every party's part, and shows the label holder's view.
+    A model of a horizontal table is whole at every site, and scores without any connection.
     """
 
     _settings_type: type[S]
@@ -88,6 +91,12 @@ class Estimator(ABC, Generic[S, P]):
         holder = self._view.manifest.label_holder
         if contributions:
             self.require_contributions()
+        if self.horizontal_:
+            alone = partial(self._scorer(contributions), Links(holder, {}), part=self._view)
+            if isinstance(tables, Table):
+                return alone(tables)
+            by_site = {site: alone(table) for site, table in data_tables(tables).items()}
+            return stacked({site: scores for site, scores in by_site.items() if scores})
         return at_each_party(self._scorer(contributions), tables, part=self._parts).get(holder)
 
     def predict(self, tables: Tables) -> Array | None:
@@ -122,6 +131,10 @@ class Estimator(ABC, Generic[S, P]):
         model = cls(**dict(parts[0].manifest.settings))
         model._parts = {part.manifest.party: part for part in parts}
         return model
+
+    @property
+    def horizontal_(self) -> bool:
+        return bool(self._view.manifest.layout == "horizontal")
 
     @property
     def holds_label_(self) -> bool:

@@ -46,6 +46,10 @@ class Preview:
     model: "Estimator[Any, Any] | None" = None  # a saved one, or untrained if there is a `table`
     rules: Rules | None = None  # saved ones, or those of a dry run
 
+    @property
+    def horizontal(self) -> bool:
+        return self.table is not None and self.table.horizontal
+
 
 @dataclass(frozen=True)
 class Result:
@@ -64,6 +68,7 @@ class Step(Settings):
     title: ClassVar[str]
     takes: ClassVar[dict[str, Kind]]  # the fields that name an input
     gives: ClassVar[dict[str, Kind]]  # by what follows the step's name: "" or, say, ".train"
+    needs_vertical: ClassVar[bool] = False
     # What a party may set in [steps.NAME.PARTY]. No dump of the step holds it, so it is never sent.
     own_settings: ClassVar[type[Settings] | None] = None
 

@@ -21,6 +21,7 @@ MOST_SHADED = 24  # terms of all parties
 class Correlation(correlation.CorrelationSettings, Step):
     op = "correlation"
     title = "Correlate columns across parties"
+    needs_vertical = True
     takes: ClassVar = {"table": Kind.TABLE}
     gives: ClassVar = {}
 

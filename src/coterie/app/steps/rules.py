@@ -21,6 +21,7 @@ from coterie.store.tables import save_table
 class Fitting(Step):
     """Gives a table, and the rules that made it."""
 
+    needs_vertical = True
     takes: ClassVar = {"table": Kind.TABLE}
     gives: ClassVar = {"": Kind.TABLE, ".rules": Kind.RULES}
 
@@ -107,6 +108,7 @@ class Sample(rows.SampleSettings, Fitting):
 class Apply(Step):
     op = "apply"
     title = "Replay fitted rules"
+    needs_vertical = True
     takes: ClassVar = {"rules": Kind.RULES, "table": Kind.TABLE}
     gives: ClassVar = {"": Kind.TABLE}
 

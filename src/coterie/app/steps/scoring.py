@@ -7,11 +7,13 @@ from typing import Any, ClassVar, Literal
 from coterie.app.steps.base import Kind, Preview, Result, Seat, Step
 from coterie.data.output import write_csv
 from coterie.disclosure import Disclosure
+from coterie.learn.join import require_vertical
 from coterie.learn.models import prepared_like
 from coterie.learn.scores import side_by_side
 from coterie.store.manifest import Manifest, write_manifest
 
 PREDICTIONS, CONTRIBUTIONS = "predictions.csv", "contributions.csv"
+_ALONE = Disclosure(hidden=("Your rows and scores: you hold the whole model, and send nothing.",))
 
 
 class ScoresManifest(Manifest):
@@ -44,6 +46,9 @@ class Predict(Step):
             prepared_like(source.table, table)
         # The scores go to whoever held the label in training; these rows need not have one.
         holder = source.label_holder
+        if source.horizontal or (source.table is None and source.model.horizontal_):
+            return Preview(True, table), _ALONE
+        require_vertical(table)
         return Preview(holder, table), source.model.scoring_disclosure(holder)
 
     def run(self, inputs: Mapping[str, Any], folder: Path) -> Result:

@@ -15,6 +15,7 @@ from coterie.store.tables import save_table
 class Psi(Step):
     op = "psi"
     title = "Find the rows in common"
+    needs_vertical = True
     takes: ClassVar = {"table": Kind.TABLE}
     gives: ClassVar = {"": Kind.TABLE}
 
@@ -49,7 +50,7 @@ class Split(split.SplitSettings, Step):
     table: str
 
     def check(self, inputs: Mapping[str, Preview], seat: Seat) -> tuple[Preview, Disclosure]:
-        return inputs["table"], split.disclosure()
+        return inputs["table"], split.disclosure(inputs["table"].horizontal)
 
     def run(self, inputs: Mapping[str, Any], folder: Path) -> Result:
         train, test = coterie.split(inputs["table"], **self.options())

@@ -42,7 +42,7 @@ class Task:
                 raise CoterieError(f"{what} does not go with {name}. Leave it out.")
 
         emphasis = training.weight * np.where(training.y == 1, settings.scale_pos_weight, 1)
-        start = objective.start(training.y, emphasis, training.offset)
+        start = objective.start(training.y, emphasis, training.offset).tolist()
         target = Target(objective=name, classes=classes, start=start, has_offset=offset)
         held_out = None
         if validation is not None:

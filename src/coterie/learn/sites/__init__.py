@@ -1,0 +1,1 @@
+"""What sites with the same columns work out together, whichever model they train."""

@@ -1,0 +1,110 @@
+"""The start of any training on a horizontal table: the sites settle its columns and classes.
+
+Semi-honest. The openings are those of `categories`, the total of rows, and for each column whether
+any site holds text in it. `disclosure` says so in words.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from coterie.data import labels
+from coterie.data.schema import MAX_COLUMNS, MAX_ROWS, fold
+from coterie.data.table import Table
+from coterie.disclosure import Disclosure
+from coterie.errors import CoterieError
+from coterie.learn.columns import Column
+from coterie.learn.models import new_identity
+from coterie.learn.sites.categories import FEWEST_ROWS, open_categories, open_distinct
+from coterie.mpc.pool import Pool
+from coterie.net.links import Links
+
+_SPELLINGS = 4  # of one class, such as yes, Yes and YES
+
+
+def disclosure(sites: int) -> Disclosure:
+    counts = (
+        "Of counts over both sites, only which is the larger and whether each reaches a public "
+        "limit. They are compared on shares."
+        if sites == 2
+        else "Counts of rows over all sites, never one site's: by ranges of values, and by the "
+        "first bits of texts' hashes."
+    )
+    told = (
+        "The names of the columns, which all sites share, and whether any site has text in each.",
+        "The total of rows, the label's classes, and each column's categories that have at least "
+        f"{FEWEST_ROWS} rows over all sites, commonest first.",
+        counts,
+    )
+    follows = (
+        "With two sites, whatever is true of both and not of your rows is true of the other's: "
+        "its number of rows, and any category or class that you lack."
+        if sites == 2
+        else "Sites that collude can subtract their own rows, and have the sums over the rest. If "
+        "one site has nearly all the rows, or the only ones of a kind, sums describe that site."
+    )
+    again = "Two runs that differ only in one site's rows give away the difference."
+    return Disclosure(
+        reveals=told,
+        learns=("The same.",),
+        hidden=("Your ids and rows, and the spelling of any rare text.",),
+        follows=(follows, again),
+    )
+
+
+@dataclass(frozen=True)
+class Meeting:
+    pool: Pool
+    identity: dict[str, Any]  # the fields of a `ModelManifest`
+    rows: int  # over all sites
+    columns: list[Column]  # the same at every site, in the first one's order and spelling
+
+    def open_classes(self, table: Table, most: int) -> list[str] | None:
+        """All sites' labels in order, as `labels.classes` gives them; None if over `most`."""
+        own = labels.classes(table)
+        if self.pool.open_any(np.array([own is None or len(own) > most]))[0]:
+            return None
+        words = open_distinct(self.pool, labels.words(table), self.rows, _SPELLINGS * most)
+        found = None if words is None else labels.in_order(words, table.schema)
+        return found if found is not None and len(found) <= most else None
+
+    def open_has_text_label(self, table: Table) -> bool:
+        text = not table.frame[str(table.schema.label)].dtype.is_numeric()
+        return bool(self.pool.open_any(np.array([text]))[0])
+
+
+def meet(links: Links, table: Table) -> Meeting:
+    schema = table.schema
+    labels.require_labels(table)
+    amounts = {role: getattr(schema, role) is not None for role in ("offset", "exposure")}
+    links.agree({"positive": schema.positive, **amounts, "combine": schema.combine})
+    names, pool = _common_columns(links, table), Pool(links)
+    rows = int(pool.open_total(np.array([len(table)]))[0])
+    if not len(table) <= rows <= MAX_ROWS:
+        raise CoterieError(f"The sites have over {MAX_ROWS:,} rows in all. Set `rows` at each.")
+    own_text = {fold(name) for name, kind in schema.features.items() if kind == "text"}
+    is_text = pool.open_any(np.array([fold(name) in own_text for name in names], np.bool_))
+    texts = [name for name, text in zip(names, is_text, strict=True) if text]
+    lists = open_categories(pool, [table.texts(name).drop_nulls() for name in texts], rows)
+    categories = dict(zip(texts, lists, strict=True))
+    columns = [Column(name=name, categories=categories.get(name)) for name in names]
+    return Meeting(pool, new_identity(links, table, links.name), rows, columns)
+
+
+def _common_columns(links: Links, table: Table) -> list[str]:
+    named = links.announce("columns", list(table.schema.features), list[str])
+    first, names = next(iter(named.items()))
+    for site, theirs in named.items():
+        for having, lacking in (first, site), (site, first):
+            known = set(map(fold, named[lacking]))
+            if extra := [name for name in named[having] if fold(name) not in known]:
+                raise CoterieError(
+                    f"{having} has the column {extra[0][:100]!r}, and {lacking} has not. All sites "
+                    "need the same features: add it, rename it or `drop` it."
+                )
+        if len(theirs) != len(names) or len(theirs) > MAX_COLUMNS:
+            raise CoterieError(f"Columns at {site} or {first} differ only in case. Rename one.")
+    if not names:
+        raise CoterieError("The table has no features to learn from. Check `columns` and `drop`.")
+    return names

@@ -1,0 +1,36 @@
+"""Answer questions about sums over all sites, opening no more than the number of sites calls for.
+
+Semi-honest. Among three or more sites a question opens the sum behind it, by `crypto.secure_sum`.
+Between two, a sum would give away the other's input. Their inputs already are additive shares of
+it, so `open_at_least` and `open_any` compute on those shares and open only the answer.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from coterie.arrays import Flags, Ints
+from coterie.crypto.secure_sum import SecureSum
+from coterie.mpc.engines import engine_for
+from coterie.mpc.fixed import Shared
+from coterie.net.links import Links
+
+
+class Pool(SecureSum):
+    """All sites make the same calls, with the same shapes. A site alone is the plain twin."""
+
+    def __init__(self, links: Links) -> None:
+        super().__init__(links)
+        self.engine = engine_for(links) if len(links.parties) == 2 else None
+
+    def open_at_least(self, counts: Ints, limit: ArrayLike, bound: int) -> Flags:
+        """Whether each sum reaches its public limit, from which it is at most `bound` away."""
+        if self.engine is None:
+            return np.asarray(self.open_total(counts) >= limit)
+        excess = Shared(self.engine, counts.astype(np.int64).view(np.uint64), 0) - limit
+        reached = excess.at_least(0, within=bound.bit_length())[0]
+        return self.engine.gates.open_to_all("reached", reached)
+
+    def open_any(self, flags: Flags) -> Flags:
+        if self.engine is None:
+            return super().open_any(flags)
+        return self.open_at_least(flags.astype(np.int64), 1, bound=1)
