@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 import statsmodels.api as sm
+from glm_families import FAMILIES, each_family
 from numpy.testing import assert_allclose
 from parties import DEALER, run_parties
 from samples import deal, mixed_frame, public_frame
@@ -17,14 +18,6 @@ from coterie.learn.outcomes import Outcomes
 
 TWO = {"bank": ["age", "visits"], "shop": ["spend", "score", "colour"]}
 THREE = {"bank": ["age"], "shop": ["spend", "colour"], "air": ["visits", "score"]}
-LOG = sm.families.links.Log()
-FAMILIES = {
-    "binomial": sm.families.Binomial(),
-    "gaussian": sm.families.Gaussian(),
-    "poisson": sm.families.Poisson(),
-    "gamma": sm.families.Gamma(LOG),
-    "tweedie": sm.families.Tweedie(LOG, 1.5),
-}
 
 
 def fit(tables, dealer=True, traffic=None, **params):
@@ -73,16 +66,7 @@ def assert_matches_statsmodels(tables, family, dealer):
 
 
 @pytest.mark.parametrize(("columns", "dealer"), [(TWO, False), (THREE, True)])
-@pytest.mark.parametrize(
-    ("family", "label", "roles"),
-    [
-        ("binomial", "flag", {"offset": "years"}),
-        ("gaussian", "amount", {"weight": "years"}),
-        ("poisson", "claims", {"exposure": "years"}),
-        ("gamma", "price", {"weight": "years"}),
-        ("tweedie", "cost", {"exposure": "years"}),
-    ],
-)
+@each_family
 def test_each_family_with_either_supply(family, label, roles, columns, dealer):
     frame = mixed_frame(800).with_columns(pl.col("age") * 1e9, pl.col("spend") * 1e-6 + 1e-3)
     assert_matches_statsmodels(deal(frame, label, roles, **columns), family, dealer)

@@ -12,6 +12,7 @@ from coterie.app.api import Tables, at_each_party
 from coterie.app.estimators.base import Estimator
 from coterie.data.table import Table
 from coterie.disclosure import Disclosure
+from coterie.errors import CoterieError
 from coterie.learn.columns import Column
 from coterie.learn.glm import disclosure, scoring, training
 from coterie.learn.glm.model import Part
@@ -24,13 +25,21 @@ class ConvergenceWarning(UserWarning):
 
 
 class Glm(Estimator[GlmSettings, Part]):
-    """A GLM on secret shares. Keywords are the keys of a `glm` step (`GlmSettings`)."""
+    """A GLM: on secret shares, or of a horizontal table, whole at every site.
+
+    Keywords are the keys of a `glm` step (`GlmSettings`).
+    """
 
     _settings_type = GlmSettings
 
     @property
     def on_shares(self) -> bool:
-        return True
+        return not (self._parts and self.horizontal_)
+
+    def require_contributions(self) -> None:
+        if self.on_shares:
+            super().require_contributions()
+        raise CoterieError("A GLM has no contributions. Leave them out, and read its coefficients.")
 
     def check(self, party: str, table: Table) -> None:
         training.check(table, self.settings)
@@ -88,7 +97,10 @@ class Glm(Estimator[GlmSettings, Part]):
 
     @property
     def coefficients_(self) -> pl.DataFrame | None:
-        """Of own terms, with standard errors and p-values. None unless `coefficients=True`."""
+        """Of own terms, with standard errors and p-values. None unless `coefficients=True`.
+
+        A model of a horizontal table always has coefficients, and needs that only for the rest.
+        """
         return self._view.coefficients()
 
     @property

@@ -14,7 +14,7 @@ from coterie.app.steps.base import Kind, Preview, Result, Seat, Step
 from coterie.app.steps.statistics import listed
 from coterie.data.output import write_csv
 from coterie.disclosure import Disclosure
-from coterie.learn.glm import disclosure
+from coterie.learn.glm import disclosure, horizontal
 from coterie.learn.glm.settings import GlmSettings
 
 COEFFICIENTS = "coefficients.csv"
@@ -26,7 +26,7 @@ _CAPTION = (
 
 class Glm(GlmSettings, Step):
     op = "glm"
-    title = "Train a linear model on shares"
+    title = "Train a linear model"
     takes: ClassVar = {"table": Kind.TABLE}
     gives: ClassVar = {"": Kind.MODEL}
 
@@ -40,6 +40,10 @@ class Glm(GlmSettings, Step):
         source, model = inputs["table"], coterie.Glm(**self.options())
         assert source.table is not None
         model.check(seat.party, source.table)
+        if source.horizontal:
+            sites = len(seat.parties)
+            horizontal.require_crowd(source.table, sites)
+            return replace(source, model=model), disclosure.between_sites(sites, self)
         return replace(source, model=model), disclosure.training(source.label_holder, self)
 
     def run(self, inputs: Mapping[str, Any], folder: Path) -> Result:
@@ -53,7 +57,10 @@ class Glm(GlmSettings, Step):
         else:
             write_csv(coefficients, folder / COEFFICIENTS)
             figures.append(Grid.of("Your coefficients", _CAPTION, coefficients))
-            if unsure := coefficients.filter(pl.col("standard_error").is_null())["term"].to_list():
+            unsure = coefficients.filter(pl.col("standard_error").is_null())["term"].to_list()
+            if not self.coefficients:
+                notes.append("For standard errors and p-values, set coefficients = true.")
+            elif unsure:
                 notes.append(
                     "These terms have no standard error, because they are collinear with others or "
                     f"separate the classes, so do not interpret them: {listed(unsure)}."

@@ -1,9 +1,15 @@
-"""What a GLM reveals. `solvers`, `inference` and `scoring` hold every opening listed here."""
+"""What a GLM reveals.
+
+`solvers`, `inference` and `scoring` hold every opening listed for a vertical table; `horizontal`,
+`newton` and `sites.terms` those for a horizontal one.
+"""
 
 from coterie.disclosure import Disclosure
 from coterie.learn.design import TERMS
 from coterie.learn.glm.settings import GlmSettings
 from coterie.learn.join import ALIGNMENT
+from coterie.learn.sites import meeting
+from coterie.learn.sites.categories import FEWEST_ROWS
 
 
 def training(label_holder: bool, settings: GlmSettings) -> Disclosure:
@@ -55,6 +61,50 @@ def training(label_holder: bool, settings: GlmSettings) -> Disclosure:
                 "own.",
             ),
         )
+    )
+
+
+def between_sites(sites: int, settings: GlmSettings) -> Disclosure:
+    told = [
+        "Beyond that, over all sites' rows: each number column's count of values, mean and spread, "
+        f"and the rows in each listed category and in each column's gaps, from {FEWEST_ROWS} up.",
+        "Over all sites' rows: the total weight, the label's mean and (if Gaussian) spread, and "
+        "with an offset or exposure, the sums that fit the best constant.",
+        "For each of those sums, the largest site's part to within a factor of 256.",
+    ]
+    follows: tuple[str, ...]
+    if sites == 2:
+        told.append(
+            "The coefficients after each iteration, and bits: whether the fit is in range, has "
+            "converged and has collinear terms, and how often the Hessian had to be divided by 16 "
+            "to fit fixed point. Gradients and Hessians stay in shares."
+        )
+        follows = (
+            "The other site can subtract its own rows, and has those counts, means and spreads for "
+            "yours. A column that is constant at your site shows its value.",
+            "At the optimum the two gradients cancel, so the other site has yours there: each "
+            "term's sum of residuals. Each iteration gives it one more equation for each term. "
+            "That gives away the label of a row that is your only one in a category.",
+        )
+    else:
+        told.append(
+            "In each iteration, the gradient and the Hessian summed over all sites, and whether "
+            "they are in range."
+        )
+        follows = (
+            "The sums hold weighted cross-products of every pair of terms, and of each term with "
+            "the label. A row that is alone in a pair of categories shows that it exists, and one "
+            "that alone differs in a number column shows all its values.",
+        )
+    if settings.coefficients:
+        told.append(
+            "Standard errors, and in a family with a dispersion, Pearson's statistic and the "
+            "number of rows with any weight, over all sites."
+        )
+    return meeting.disclosure(sites) + Disclosure(
+        reveals=(*told, "The whole model, which every site keeps."),
+        hidden=("Your columns' smallest and largest values.",),
+        follows=follows,
     )
 
 

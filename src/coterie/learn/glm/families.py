@@ -17,7 +17,7 @@ from scipy.special import expit
 
 from coterie.arrays import Floats
 from coterie.learn.glm.settings import FamilyName
-from coterie.learn.objectives import Logistic, Objective, SquaredError, Tweedie
+from coterie.learn.objectives import Logistic, Objective, SquaredError, Total, Tweedie
 from coterie.learn.outcomes import Outcomes
 from coterie.mpc import functions
 from coterie.mpc.fixed import BITS, Shared
@@ -46,8 +46,10 @@ class Family(ABC):
     constant_curvature = False
 
     @abstractmethod
-    def fold(self, rows: Outcomes, total: float, unit_curvature: bool) -> Folded:
-        """Weights are scaled to add up to `total`."""
+    def fold(
+        self, rows: Outcomes, total: float, unit_curvature: bool, pooled: Total = np.asarray
+    ) -> Folded:
+        """Weights are scaled to add up to `total`, over all the rows that `pooled` adds."""
 
     @abstractmethod
     def derivatives(self, eta: Values, inputs: Values, caution: float) -> tuple[Values, Values]:
@@ -62,18 +64,20 @@ class Family(ABC):
         """Terms whose sums add up to Pearson's statistic."""
         raise NotImplementedError
 
-    def _start(self, rows: Outcomes) -> float:
-        return self.objective.start(rows.y, rows.weight, rows.offset)[0]
+    def _start(self, rows: Outcomes, pooled: Total) -> float:
+        return float(self.objective.start(rows.y, rows.weight, rows.offset, pooled)[0])
 
 
 class Gaussian(Family):
     inputs, objective, constant_curvature = 2, SquaredError(), True
 
-    def fold(self, rows: Outcomes, total: float, unit_curvature: bool) -> Folded:
-        start = self._start(rows)
+    def fold(
+        self, rows: Outcomes, total: float, unit_curvature: bool, pooled: Total = np.asarray
+    ) -> Folded:
+        start = self._start(rows, pooled)
         gap = np.where(rows.weight > 0, rows.y - rows.offset - start, 0)
-        scale = float(np.sqrt(np.average(gap**2, weights=rows.weight))) or 1.0
-        divisor = float(rows.weight.sum())
+        squares, divisor = pooled(np.array([rows.weight @ gap**2, rows.weight.sum()])).tolist()
+        scale = float(np.sqrt(squares / divisor)) or 1.0
         return Folded(np.array([gap / scale, rows.weight * total / divisor]), start, scale, divisor)
 
     def derivatives(self, eta: Values, inputs: Values, caution: float) -> tuple[Values, Values]:
@@ -86,11 +90,14 @@ class Gaussian(Family):
 class Binomial(Family):
     inputs, objective, has_dispersion = 3, Logistic(), False
 
-    def fold(self, rows: Outcomes, total: float, unit_curvature: bool) -> Folded:
-        start = self._start(rows)
+    def fold(
+        self, rows: Outcomes, total: float, unit_curvature: bool, pooled: Total = np.asarray
+    ) -> Folded:
+        start = self._start(rows, pooled)
         base = np.clip(start + rows.offset, _NOTHING, -_NOTHING)
-        curvature = float(rows.weight @ (expit(base) * expit(-base)))
-        divisor = curvature if unit_curvature else float(rows.weight.sum())
+        own = [rows.weight @ (expit(base) * expit(-base)), rows.weight.sum()]
+        curvature, weight = pooled(np.array(own)).tolist()
+        divisor = curvature if unit_curvature else weight
         inputs = np.array([rows.y, rows.weight * total / divisor, base])
         return Folded(inputs, start, 1.0, divisor, curvature=curvature / divisor)
 
@@ -115,11 +122,13 @@ class LogLink(Family):
     def __init__(self, power: float) -> None:
         self.power, self.objective, self.has_dispersion = power, Tweedie(power), power != 1
 
-    def fold(self, rows: Outcomes, total: float, unit_curvature: bool) -> Folded:
-        start = self._start(rows)
+    def fold(
+        self, rows: Outcomes, total: float, unit_curvature: bool, pooled: Total = np.asarray
+    ) -> Folded:
+        start = self._start(rows, pooled)
         mean = np.exp(start + rows.offset)
         push = rows.weight * mean ** (2 - self.power)
-        divisor = float(push.sum())
+        divisor = float(pooled(np.array([push.sum()]))[0])
         terms = push * total / divisor * (rows.y / mean) ** np.array([[1], [0], [2]])
         unit = max(float(terms[2].max()) / np.exp(_LARGEST_LOG), 1.0)
         terms[2] /= unit

@@ -45,14 +45,25 @@ def open_coefficients(
     if family.has_dispersion:
         squares = total([stack(family.squares(*pair)).sum(axis=1) for pair in pairs])
         if folded:
-            first, *rest = squares.open_to_us("dispersion")
-            pearson = (first * folded.squares_unit + sum(rest)) / 2**problem.log_rows
-            freedom = rows - len(beta)
-            variance = max(pearson, 0) * folded.scale**2 / freedom if freedom > 0 else 0.0
+            statistic = pearson(squares.open_to_us("dispersion"), folded) / 2**problem.log_rows
+            variance = unit_variance(statistic, folded, rows - len(beta))
         else:
             squares.open_to(holder, "dispersion")
     ours = _Units(scale=folded.scale if folded else 1, variance=variance)
     units = links.announce("units", ours, _Units)[holder]
-    identified = (variances > 0) & (variances < UNIDENTIFIED) & (units.variance > 0)
-    errors = np.sqrt(np.where(identified, variances, np.nan) * units.variance)
-    return np.array([coefficients * units.scale, errors])
+    return np.array([coefficients * units.scale, standard_errors(variances, units.variance)])
+
+
+def pearson(sums: Floats, folded: Folded) -> float:
+    """From the sums of `Family.squares`."""
+    return float(sums[0] * folded.squares_unit + sums[1:].sum())
+
+
+def unit_variance(statistic: float, folded: Folded, freedom: int) -> float:
+    """What turns the Hessian's inverse into variances, in a family with a dispersion."""
+    return max(statistic, 0) * folded.scale**2 / freedom if freedom > 0 else 0.0
+
+
+def standard_errors(inverse_diagonal: Floats, unit: float) -> Floats:
+    identified = (inverse_diagonal > 0) & (inverse_diagonal < UNIDENTIFIED) & (unit > 0)
+    return np.sqrt(np.where(identified, inverse_diagonal, np.nan) * unit)

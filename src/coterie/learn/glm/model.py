@@ -23,7 +23,7 @@ class Target(BaseModel):
     start: float
     scale: float
     has_offset: bool
-    alone: list[float]  # the intercept and coefficients of its own columns without any partner's
+    alone: list[float] | None  # its own columns' fit without any partner's; None if horizontal
 
 
 class GlmManifest(ModelManifest):
@@ -31,7 +31,7 @@ class GlmManifest(ModelManifest):
     version: int = 1
     settings: GlmSettings
     family: FamilyName
-    widths: dict[str, int]  # each party's terms; the label holder's first is the intercept
+    widths: dict[str, int]  # terms by party (a site lists itself); the intercept leads the holder's
     design: Design
     iterations: int
     converged: bool
@@ -41,6 +41,8 @@ class GlmManifest(ModelManifest):
 
 @dataclass(frozen=True)
 class Part:
+    """A model of a horizontal table has an empty `share`, and every coefficient in `opened`."""
+
     manifest: GlmManifest
     share: Words  # of every party's coefficients: alone, it is uniformly random
     opened: Floats | None  # as `inference.open_coefficients` gives them
@@ -72,12 +74,18 @@ class Part:
         manifest, arrays = load_part(folder, GlmManifest)
         share, target = arrays.get("share", np.zeros(0)), manifest.target
         own = len(manifest.design.terms) + (target is not None)
+        opened = arrays.get("opened")
+        if manifest.layout == "horizontal":
+            whole = target and opened is not None and opened.shape == (2, own)
+        else:
+            whole = share.shape == (sum(manifest.widths.values()),) and (
+                target is None or len(target.alone or ()) == own
+            )
         if (
-            share.dtype != np.uint64
-            or share.shape != (sum(manifest.widths.values()),)
+            not whole
+            or share.dtype != np.uint64
             or manifest.widths.get(manifest.party) != own
-            or (target and len(target.alone) != own)
             or any(term.column >= len(manifest.design.columns) for term in manifest.design.terms)
         ):
             raise damaged(folder)
-        return cls(manifest, share, arrays.get("opened"))
+        return cls(manifest, share, opened)

@@ -20,7 +20,7 @@ from coterie.mpc.linear import COLUMN_BITS, Columns, Factored
 from coterie.progress import track
 
 COEFFICIENT_BITS = 26
-_LARGEST_COEFFICIENT = 1000
+LARGEST_COEFFICIENT = 1000
 
 
 @dataclass(frozen=True)
@@ -75,8 +75,8 @@ def irls(problem: Problem, settings: GlmSettings) -> Fit:
             hessian = problem.hessian(curvatures)
         step, decrement = hessian.solve(_descent(problem, total(pulls), beta))
         beta += step
-        if _open_converged(decrement, problem.tolerance):
-            return Fit(beta, done, True, not _open(beta, hessian.regular(), "regular"))
+        if open_converged(decrement, problem.tolerance):
+            return Fit(beta, done, True, not open_regular(beta, hessian))
     return Fit(beta, done, False)
 
 
@@ -105,15 +105,19 @@ def sgd(problem: Problem, settings: GlmSettings) -> Fit:
             total(later).rescale(BITS).exactly_times(1 / len(later), 30).rescale(COEFFICIENT_BITS)
         )
         descent = _descent(problem, total(pulls).rescale(12) * missing, mean)
-        if _open_converged(descent.exactly_times(descent).sum(), problem.tolerance):
+        if open_converged(descent.exactly_times(descent).sum(), problem.tolerance):
             return Fit(mean, done, True)
     return Fit(mean, done, False)
 
 
 def open_in_range(beta: Shared) -> bool:
     """An overflow leaves random words, which are hardly ever all small."""
-    above_low, above_high = beta.at_least([-_LARGEST_COEFFICIENT, _LARGEST_COEFFICIENT])
+    above_low, above_high = beta.at_least([-LARGEST_COEFFICIENT, LARGEST_COEFFICIENT])
     return _open(beta, above_low ^ above_high, "in range")
+
+
+def open_regular(beside: Shared, hessian: Factored) -> bool:
+    return _open(beside, hessian.regular(), "regular")
 
 
 def _zeros(problem: Problem) -> Shared:
@@ -124,7 +128,7 @@ def _descent(problem: Problem, pull: Shared, beta: Shared) -> Shared:
     return pull.halved(problem.log_rows).rescale(COEFFICIENT_BITS) - problem.penalty * beta
 
 
-def _open_converged(measure: Shared, tolerance: Shared) -> bool:
+def open_converged(measure: Shared, tolerance: Shared) -> bool:
     """Bounded on both sides, so that an overflow does not pass for a small value."""
     tolerance = tolerance.rescale(measure.bits)
     above_low, above_high = stack([measure + tolerance, measure - tolerance]).at_least(0)[

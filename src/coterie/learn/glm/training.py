@@ -5,18 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coterie.arrays import Array, Floats, spans
+from coterie.arrays import Array, spans
 from coterie.crypto.aes import Stream, derive_key
 from coterie.data import labels
 from coterie.data.table import Table
 from coterie.errors import CoterieError
-from coterie.learn.design import Design, open_widths
-from coterie.learn.glm import solvers
+from coterie.learn.design import Design, open_widths, with_intercept
+from coterie.learn.glm import horizontal, solvers
 from coterie.learn.glm.families import Folded, family_of
 from coterie.learn.glm.inference import open_coefficients
 from coterie.learn.glm.model import GlmManifest, Part, Target
 from coterie.learn.glm.plain import plain_irls
 from coterie.learn.glm.settings import FamilyName, GlmSettings
+from coterie.learn.glm.task import choose_family, choose_penalty
 from coterie.learn.models import begin_training
 from coterie.learn.outcomes import Outcomes
 from coterie.mpc.engines import engine_for
@@ -25,7 +26,6 @@ from coterie.mpc.matrix import blocks
 from coterie.net.links import Links
 from coterie.progress import track
 
-_TINY_PENALTY, _LARGEST_PENALTY = 2.0**-20, 500.0
 _LARGEST_INPUT = 2.0**19
 
 
@@ -41,7 +41,9 @@ class _Task:
 
 
 def train(links: Links, table: Table, settings: GlmSettings) -> Part:
-    links.agree({"step": "glm", **settings.model_dump()})
+    links.agree({"step": "glm", "layout": table.schema.layout, **settings.model_dump()})
+    if table.horizontal:
+        return horizontal.train(links, table, settings)
     identity = begin_training(links, table)
     holder, log_rows = identity["label_holder"], (len(table) - 1).bit_length()
     task = _task(table, settings) if links.name == holder else None
@@ -104,28 +106,17 @@ def train(links: Links, table: Table, settings: GlmSettings) -> Part:
 
 def check(table: Table, settings: GlmSettings) -> None:
     """Raise what `train` would about this party's own table."""
+    if table.horizontal:
+        horizontal.check(table, settings)
+        return
     _require_solvable(len(Design.of(table).terms), settings)
     if table.schema.label is not None:
         _task(table, settings)
 
 
-def with_intercept(x: Floats, holds_label: bool) -> Floats:
-    return np.vstack([np.ones(x.shape[1]), x]) if holds_label else x
-
-
 def _task(table: Table, settings: GlmSettings) -> _Task:
     labels.require_labels(table)
-    classes, name = labels.classes(table), settings.family
-    if name is None:
-        few = classes is not None and len(classes) <= 2
-        name = "poisson" if table.schema.exposure else "binomial" if few else "gaussian"
-    if name != "binomial":
-        classes = None
-    elif classes is None or len(classes) > 2:
-        raise CoterieError(
-            f"A binomial model needs a label with two values, but {table.schema.label!r} has "
-            f"{len(classes) if classes else 'many'}. Mend the column, or choose another family."
-        )
+    name, classes = choose_family(table, settings, labels.classes(table))
     family = family_of(name, settings.power)
     rows = Outcomes.of(table, classes, family.objective.power)
     rows.require_variety(table, classes)
@@ -135,13 +126,7 @@ def _task(table: Table, settings: GlmSettings) -> _Task:
             f"The label, weight or offset at {table.place(int(fits.all(axis=0).argmin()))} "
             "outweighs all other rows by too much for fixed point. Correct, cap or remove it."
         )
-    relative = float(rows.weight.sum()) / folded.divisor
-    penalty = _TINY_PENALTY if settings.alpha is None else settings.alpha * relative
-    if penalty > _LARGEST_PENALTY:
-        raise CoterieError(
-            f"alpha = {settings.alpha:g} would shrink every coefficient to nearly 0 for this "
-            f"label. Choose one under {_LARGEST_PENALTY / relative:.2g}."
-        )
+    penalty = choose_penalty(settings, float(rows.weight.sum()) / folded.divisor)
     return _Task(name, classes, folded, penalty, int((rows.weight > 0).sum()))
 
 

@@ -2,9 +2,9 @@
 
 Semi-honest. All learn each number column's count of values, mean and spread, and the counts of
 listed categories and of gaps. Sums of floats also open the largest site's part to within a factor
-of 256, which sets their scale. No smallest or largest value opens, and no term is made that would
-describe fewer than `FEWEST_ROWS` rows. Between two sites, each can work out all of this for the
-other's rows, so a site keeps back a column in which it has only a few numbers.
+of 256, which sets their scale. No smallest or largest value opens, and a term takes `FEWEST_ROWS`
+values, or as many rows with its mark and without. Between two sites, each can work out all of this
+for the other's rows, so a site keeps back a column in which it has only a few numbers.
 """
 
 import numpy as np
@@ -72,10 +72,9 @@ def open_design(met: Meeting, table: Table) -> Design:
             found = np.bincount(values[~missing].astype(np.int64), minlength=codes.stop)
             counts += found[1 : codes.stop].tolist()
     both = np.array([gaps, len(table) - np.array(gaps)])
-    for index in np.flatnonzero(
-        met.pool.open_at_least(both, FEWEST_ROWS, met.rows + FEWEST_ROWS).all(axis=0)
-    ):
-        marks.append(Term(column=int(index), kind="missing"))
+    common = met.pool.open_at_least(both, FEWEST_ROWS, met.rows + FEWEST_ROWS).all(axis=0)
+    for index in np.flatnonzero(common).tolist():
+        marks.append(Term(column=index, kind="missing"))
         counts.append(gaps[index])
     shares = met.pool.open_total(np.array(counts, np.int64)) / met.rows
     terms = _open_numbers(met, numbers) + [
