@@ -17,7 +17,7 @@ _DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 class Results:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self.checkpoints = folder, folder / ".checkpoints"
 
     def require_safe(self, steps: Iterable[str], inputs: Iterable[Path]) -> None:
         """Refuse a run that would replace one of its own inputs, or a file of the user's."""

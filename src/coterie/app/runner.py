@@ -1,5 +1,6 @@
 """Run a job's steps as one party, or as all of them on this machine."""
 
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -16,6 +17,7 @@ from coterie.app.results import Results
 from coterie.app.simulation import Simulation
 from coterie.app.steps.base import Result
 from coterie.arrays import warm_up
+from coterie.store import checkpoints
 
 # Entered once the party's inputs have passed their checks, and left after its last step.
 Stage = Callable[[Plan], AbstractContextManager[object]]
@@ -31,6 +33,7 @@ def run_party(job: Job, party: str, out: Path, stage: Stage = nullcontext) -> Ru
             run.perform(name)
         # A step can be local, so nobody reports success until all have got this far.
         links.announce("finished", True, bool)
+        shutil.rmtree(run.results.checkpoints, ignore_errors=True)
     return run.record
 
 
@@ -106,7 +109,8 @@ class _Run:
     def _compute(self, name: str) -> Result:
         job, values = self.job, self.plan.values
         inputs = {key: values[reference] for key, reference in job.inputs(name).items()}
-        with with_dealer(job.dealer), self.results.step(name) as folder:
+        progress = checkpoints.keeping(self.results.checkpoints / name)
+        with with_dealer(job.dealer), progress, self.results.step(name) as folder:
             result = job.steps[name].run(inputs, folder)
         values.update(zip(job.outputs(name), result.outputs, strict=True))
         remaining = job.steps.keys() - self.record.steps.keys() - {name}

@@ -20,6 +20,7 @@ class Indicators:
     feature: Ints  # (columns,), ascending
     first: Ints
     last: Ints
+    sizes: Ints | None = None  # each feature's number of bins, if not just those in use
 
     def __len__(self) -> int:
         return len(self.feature)
@@ -31,8 +32,9 @@ class Indicators:
     @cached_property
     def starts(self) -> Ints:
         """Where each feature's bins begin in a histogram of all features, then its length."""
-        sizes = self.codes.max(axis=1, initial=0).astype(np.int64) + 1
-        np.maximum.at(sizes, self.feature, self.last + 1)
+        if (sizes := self.sizes) is None:
+            sizes = self.codes.max(axis=1, initial=0).astype(np.int64) + 1
+            np.maximum.at(sizes, self.feature, self.last + 1)
         return np.concatenate([[0], np.cumsum(sizes)])
 
     def column(self, index: int) -> Flags:

@@ -1,5 +1,7 @@
 """One party's rows: ids, features and perhaps a label."""
 
+import hashlib
+import json
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -181,6 +183,13 @@ class Table:
         """A column as it was written, null where blank, whatever it was taken for."""
         name = find_column(name, self.schema.names)
         return spell(self.spellings.get(name, self.frame[name])).alias(name)
+
+    def digest(self) -> bytes:
+        """Changes with any cell, role or rule, and perhaps with the version of Polars."""
+        digest = hashlib.sha256(json.dumps([self.schema.model_dump(), self.rules]).encode())
+        for frame in self.frame, *(words.to_frame() for words in self.spellings.values()):
+            digest.update(frame.hash_rows().to_numpy().tobytes())
+        return digest.digest()
 
     def place(self, row: int) -> str:
         """Point at a row in a message; after a join, only its id leads back to the file."""

@@ -1,5 +1,7 @@
 """What every kind of model does alike: settle who is who, and check that parts belong together."""
 
+import hashlib
+import json
 import secrets
 from typing import Any
 
@@ -10,6 +12,8 @@ from coterie.errors import CoterieError
 from coterie.learn.join import find_label_holder, require_aligned
 from coterie.learn.rules import replay_for_scoring, validate
 from coterie.net.links import Links
+from coterie.settings import Settings
+from coterie.store.checkpoints import Checkpoints
 from coterie.store.parts import PartManifest
 
 
@@ -55,6 +59,18 @@ def new_identity(links: Links, table: Table, holder: str) -> dict[str, Any]:
         "rules": list(table.rules),
         "combine": table.schema.combine,
     }
+
+
+def checkpoints_for(links: Links, settings: Settings, *tables: Table | None) -> Checkpoints:
+    """Those of a training on the same rows, with the same settings and parties."""
+
+    def inputs() -> str:
+        digest = hashlib.sha256(json.dumps([links.parties, settings.model_dump_json()]).encode())
+        for table in tables:
+            digest.update(b"" if table is None else table.digest())
+        return digest.hexdigest()
+
+    return Checkpoints(links, inputs)
 
 
 def begin_scoring(links: Links, manifest: ModelManifest, table: Table) -> Table:

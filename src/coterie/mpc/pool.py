@@ -6,13 +6,14 @@ it, so `open_at_least` and `open_any` compute on those shares and open only the 
 """
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from coterie.arrays import Flags, Ints
+from coterie.arrays import Flags, Floats, Ints
 from coterie.crypto.secure_sum import SecureSum
 from coterie.mpc.engines import engine_for
 from coterie.mpc.fixed import Shared
 from coterie.net.links import Links
+
+COARSE = 16
 
 
 class Pool(SecureSum):
@@ -22,13 +23,23 @@ class Pool(SecureSum):
         super().__init__(links)
         self.engine = engine_for(links) if len(links.parties) == 2 else None
 
-    def open_at_least(self, counts: Ints, limit: ArrayLike, bound: int) -> Flags:
+    def open_at_least(self, counts: Ints, limit: Ints | int, bound: int) -> Flags:
         """Whether each sum reaches its public limit, from which it is at most `bound` away."""
         if self.engine is None:
             return np.asarray(self.open_total(counts) >= limit)
         excess = Shared(self.engine, counts.astype(np.int64).view(np.uint64), 0) - limit
         reached = excess.at_least(0, within=bound.bit_length())[0]
         return self.engine.gates.open_to_all("reached", reached)
+
+    def open_positive(self, value: float) -> bool:
+        """Whether the sum is above 0. The largest value's size opens too, as in `open_sizes`."""
+        (exponent,) = self.open_sizes(np.array([abs(value)]))
+        units = np.rint(np.ldexp([value], 48 - exponent)).astype(np.int64)
+        return bool(self.open_at_least(units, 1, bound=1 << 50)[0])
+
+    def open_sizes(self, sizes: Floats) -> Ints:
+        """Exponents of 2 that bound every site's `sizes`, and by no more than `COARSE` times."""
+        return self.open_exponents(sizes, COARSE.bit_length() - 1)
 
     def open_any(self, flags: Flags) -> Flags:
         if self.engine is None:

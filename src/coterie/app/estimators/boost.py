@@ -1,5 +1,6 @@
 """Gradient-boosted trees."""
 
+import json
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -8,12 +9,15 @@ from typing import Any, Self
 import polars as pl
 
 from coterie.app.api import Tables, at_each_party
-from coterie.app.estimators.base import Estimator, saved_kind
+from coterie.app.estimators.base import Estimator, Folder, saved_kind
 from coterie.app.party import current_links
+from coterie.data.output import write_atomically
 from coterie.data.table import Table
 from coterie.disclosure import Disclosure
 from coterie.errors import CoterieError
 from coterie.learn.boost import disclosure, scoring, training
+from coterie.learn.boost.horizontal import training as horizontal_training
+from coterie.learn.boost.horizontal.export import xgboost_document
 from coterie.learn.boost.model import Part
 from coterie.learn.boost.settings import BoostSettings
 from coterie.learn.boost.shared import disclosure as shared_disclosure
@@ -22,6 +26,7 @@ from coterie.learn.boost.shared import training as shared_training
 from coterie.learn.boost.shared.model import Part as SharedPart
 from coterie.learn.columns import Column
 from coterie.learn.scores import Scores, side_by_side
+from coterie.net.links import Links
 
 
 class Boost(Estimator[BoostSettings, Part | SharedPart]):
@@ -35,7 +40,9 @@ class Boost(Estimator[BoostSettings, Part | SharedPart]):
 
     def check(self, party: str, table: Table, validation: Table | None = None) -> None:
         self._require_can_validate(validation)
-        if self.settings.shared:
+        if table.horizontal:
+            horizontal_training.check(party, table, self.settings, validation)
+        elif self.settings.shared:
             shared_training.check(party, table, self.settings)
         else:
             training.check(party, table, self.settings, validation)
@@ -57,8 +64,7 @@ class Boost(Estimator[BoostSettings, Part | SharedPart]):
         if validation is not None:
             single = isinstance(validation, Table)
             own["validation"] = {current_links().name: validation} if single else validation
-        train = shared_training.train if self.settings.shared else training.train
-        self._parts = at_each_party(partial(train, settings=self.settings), tables, **own)
+        self._parts = at_each_party(partial(_train, settings=self.settings), tables, **own)
         return self
 
     def contributions(self, tables: Tables) -> pl.DataFrame | None:
@@ -71,6 +77,20 @@ class Boost(Estimator[BoostSettings, Part | SharedPart]):
         if scores is None or scores.contributions is None:
             return None
         return side_by_side([*scores.ids, *scores.contributions])
+
+    def to_xgboost(self, path: Folder) -> None:
+        """Write a model of a horizontal table as JSON for `xgboost.Booster(model_file=path)`."""
+        if not self.horizontal_ or not isinstance(part := self._view, Part):
+            raise CoterieError(
+                "Only a model of a horizontal table is whole at one party, so only that exports."
+            )
+        text = json.dumps(xgboost_document(part), ensure_ascii=False)
+        write_atomically(Path(path), text.encode(), private=True)
+
+    @property
+    def categories_(self) -> dict[str, list[str]]:
+        """Of each own text column, the values that the model tells apart."""
+        return {c.name: c.categories for c in self._columns if c.categories is not None}
 
     @property
     def history_(self) -> dict[str, list[float]]:
@@ -119,3 +139,13 @@ class Boost(Estimator[BoostSettings, Part | SharedPart]):
                 "Shared trees take no `validation`, which would open scores after every tree. "
                 "Leave it out, and score those rows once the model is trained."
             )
+
+
+def _train(
+    links: Links, table: Table, settings: BoostSettings, validation: Table | None = None
+) -> Part | SharedPart:
+    if table.horizontal:
+        return horizontal_training.train(links, table, settings, validation)
+    if settings.shared:
+        return shared_training.train(links, table, settings)
+    return training.train(links, table, settings, validation)

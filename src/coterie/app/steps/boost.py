@@ -1,5 +1,6 @@
 """The step that trains boosted trees."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,8 +11,11 @@ from coterie.app.report.figures import Bar, Bars, Curves, Figure
 from coterie.app.steps.base import Kind, Preview, Result, Seat, Step
 from coterie.disclosure import Disclosure
 from coterie.learn.boost import disclosure
+from coterie.learn.boost.horizontal import disclosure as horizontal_disclosure
 from coterie.learn.boost.settings import BoostSettings
 from coterie.learn.boost.shared import disclosure as shared_disclosure
+
+XGBOOST = "xgboost.json"
 
 
 class Boost(BoostSettings, Step):
@@ -33,7 +37,9 @@ class Boost(BoostSettings, Step):
         self.require_parties(seat.parties)
         model = coterie.Boost(**self.options())
         model.check(seat.party, source.table, validation.table if validation else None)
-        if self.shared:
+        if source.horizontal:
+            told = horizontal_disclosure.training(len(seat.parties), self)
+        elif self.shared:
             told = shared_disclosure.training(source.label_holder)
         else:
             own = self.seen_by(seat.party)
@@ -46,17 +52,21 @@ class Boost(BoostSettings, Step):
         rounds, notes = model.n_rounds_, []
         if rounds is not None and rounds < self.n_estimators:
             notes.append(f"Early stopping kept {rounds} of up to {self.n_estimators} rounds.")
+        if model.horizontal_:
+            model.to_xgboost(folder / XGBOOST)
+            notes.append(f"Measures are of your own rows. {XGBOOST} is the model for XGBoost.")
         if self.shared:
             notes.append("Nobody sees a leaf or a gain: each party holds only shares of them.")
         elif model.holds_label_ and not any(
             (model.importances_ | model.partner_importances_).values()
         ):
             notes.append("No split was worth making, so every row gets the same score.")
+        last = {name: values[(rounds or 0) - 1] for name, values in model.history_.items()}
         return Result(
             (model,),
             len(inputs["table"]),
             metrics={"trees": model.n_trees_}
-            | {name: values[(rounds or 0) - 1] for name, values in model.history_.items()},
+            | {name: value for name, value in last.items() if math.isfinite(value)},
             notes=tuple(notes),
             figures=(*_learning_curve(model), _importances(model)),
         )
@@ -79,5 +89,7 @@ def _importances(model: "coterie.Boost") -> Figure:
     bars = [Bar(column, gain) for column, gain in own]
     for partner, gain in model.partner_importances_.items():
         bars.append(Bar(f"{partner} (all its columns)", gain, partner=True))
-    caption = "Share of the total gain. A partner's columns are known only as one total."
+    caption = "Share of the total gain."
+    if model.partner_importances_:
+        caption += " A partner's columns are known only as one total."
     return Bars("Importance", caption, bars, as_shares=True)

@@ -4,6 +4,7 @@ Bin 0 holds missing values, so `x <= t`, `x <= t or missing` and `x == category`
 Categories are in order of frequency.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,52 @@ from coterie.data.table import Table
 from coterie.learn.boost.splits import Splits
 from coterie.learn.columns import Column
 
-_MAX_BINS = 255  # with the missing ones, a byte
+MAX_BINS = 255  # with the missing ones, a byte
+
+
+@dataclass(frozen=True)
+class Bins:
+    """How one column is cut."""
+
+    column: Column
+    edges: Floats  # of a column of numbers: the bins' upper ends
+    gaps: bool  # whether some values are missing, and some not
+    kinds: int  # of a column of text: the categories in use, with "missing" and "any other"
+
+    @classmethod
+    def of(cls, column: Column, values: Floats, max_bin: int) -> "Bins":
+        missing = np.isnan(values)
+        gaps = bool(missing.any() and not missing.all())
+        if column.categories is None:
+            return cls(column, bin_edges(values[~missing], min(max_bin, MAX_BINS)), gaps, 0)
+        others = (values == len(column.categories)).any()
+        return cls(column, np.zeros(0), gaps, len(column.categories) + gaps + int(others))
+
+    @property
+    def count(self) -> int:
+        return 2 + len(self.column.categories or self.edges)
+
+    def codes(self, values: Floats) -> Array:
+        places = np.searchsorted(self.edges, values) if self.column.categories is None else values
+        return np.where(np.isnan(values), 0, places + 1)
+
+    def ranges(self, max_bin: int) -> Iterator[tuple[int, int, float, float]]:
+        """Each candidate's first and last bin, and its lowest and highest value."""
+        if (categories := self.column.categories) is None:
+            for first in (1, 0) if self.gaps else (1,):
+                yield from ((first, b, -np.inf, t) for b, t in enumerate(self.edges, 1))
+        else:
+            # Of two values, either one makes the same split.
+            useful = min(len(categories), self.kinds - 1 if self.kinds <= 2 else self.kinds)
+            yield from ((c + 1, c + 1, c, c) for c in range(useful))
+            # The commonest few against the rest: rare values often behave alike.
+            yield from ((1, c + 1, 0, c) for c in range(1, min(useful - 2, max_bin)))
+        if self.gaps:
+            yield self.gap_range
+
+    @property
+    def gap_range(self) -> tuple[int, int, float, float]:
+        return 0, 0, np.inf, -np.inf
 
 
 @dataclass(frozen=True)
@@ -25,33 +71,21 @@ class Candidates:
     splits: Splits
 
     @classmethod
-    def of(cls, table: Table, max_bin: int) -> "Candidates":
+    def of(cls, table: Table, max_bin: int, agreed: Sequence[Bins] | None = None) -> "Candidates":
+        """By default, the bins are cut to fit these rows."""
         codes = np.zeros((len(table.schema.features), len(table)), np.uint8)
-        columns: list[Column] = []
-        found: list[tuple[int, int, int, float, float]] = []  # feature, first, last, low, high
+        cuts: list[Bins] = []
         for feature, name in enumerate(table.schema.features):
-            columns.append(Column.of(table, name))
-            categories, values = columns[-1].categories, columns[-1].values(table)
-            missing = np.isnan(values)
-            if categories is None:
-                edges = bin_edges(values[~missing], min(max_bin, _MAX_BINS))
-                codes[feature] = np.where(missing, 0, np.searchsorted(edges, values) + 1)
-                for first in (1, 0) if missing.any() else (1,):
-                    found += [(feature, first, b, -np.inf, t) for b, t in enumerate(edges, 1)]
-            else:
-                codes[feature] = np.where(missing, 0, values + 1)
-                distinct = int(np.count_nonzero(np.bincount(codes[feature])))
-                # Of two values, either one makes the same split.
-                useful = min(len(categories), distinct - 1 if distinct <= 2 else distinct)
-                found += [(feature, c + 1, c + 1, c, c) for c in range(useful)]
-                # The commonest few against the rest: rare values often behave alike.
-                found += [(feature, 1, c + 1, 0, c) for c in range(1, min(useful - 2, max_bin))]
-            if missing.any() and not missing.all():
-                found.append((feature, 0, 0, np.inf, -np.inf))
+            column = agreed[feature].column if agreed else Column.of(table, name)
+            values = column.values(table)
+            cuts.append(agreed[feature] if agreed else Bins.of(column, values, max_bin))
+            codes[feature] = cuts[-1].codes(values)
+        found = [(i, *each) for i, bins in enumerate(cuts) for each in bins.ranges(max_bin)]
         *ranges, low, high = np.array(found, np.float64).reshape(-1, 5).T.copy()
         feature_of, firsts, lasts = np.array(ranges, np.int64)
-        splits = Splits(columns, feature_of, low, high, missing=firsts == 0)
-        return cls(Indicators(codes, feature_of, firsts, lasts), splits)
+        splits = Splits([bins.column for bins in cuts], feature_of, low, high, missing=firsts == 0)
+        sizes = np.array([bins.count for bins in cuts], np.int64)
+        return cls(Indicators(codes, feature_of, firsts, lasts, sizes), splits)
 
 
 def bin_edges(values: Floats, bins: int) -> Floats:

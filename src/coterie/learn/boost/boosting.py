@@ -1,66 +1,97 @@
 """The label holder's loop: a tree for each output in each round, until the measure stops
 gaining."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from coterie.arrays import Floats
 from coterie.learn.boost.features import Features
 from coterie.learn.boost.grower import Partner, grow
 from coterie.learn.boost.level import Level
-from coterie.learn.boost.model import OWN, Forest, Tree
+from coterie.learn.boost.model import OWN, Forest, Tree, read_forest
 from coterie.learn.boost.settings import BoostSettings
 from coterie.learn.boost.splits import Splits
 from coterie.learn.boost.task import Task
 from coterie.learn.boost.walk import walk
 from coterie.progress import track
+from coterie.store.checkpoints import Arrays, Checkpoints
 
 History = dict[str, list[float]]
 
 
+@dataclass
+class _State:
+    """`margins` and `measures` are of the training rows, then of any validation rows."""
+
+    trees: list[Tree]
+    margins: list[Floats]
+    measures: list[list[float]]
+    kept: int = 0  # rounds
+
+    def arrays(self) -> Arrays:
+        margins = {f"margin {index}": margin for index, margin in enumerate(self.margins)}
+        numbers = {"measures": np.array(self.measures), "kept": np.array([self.kept])}
+        return vars(Forest.of(self.trees)) | margins | numbers
+
+    @classmethod
+    def read(cls, arrays: Arrays) -> "_State":
+        measures = arrays["measures"].tolist()
+        margins = [arrays[f"margin {index}"].copy() for index in range(len(measures))]
+        return cls(read_forest(arrays).trees(), margins, measures, int(arrays["kept"][0]))
+
+
 def boost(
-    task: Task, own: Features, partners: Sequence[Partner], settings: BoostSettings
+    task: Task,
+    own: Features,
+    partners: Sequence[Partner],
+    settings: BoostSettings,
+    checkpoints: Checkpoints | None = None,
+    widen: Callable[[Level], Level] = lambda root: root,
 ) -> tuple[Splits, Forest, History]:
-    """The history goes on past the trees that early stopping keeps."""
+    """The history goes on past the trees that early stopping keeps.
+
+    `widen` turns a root over own rows into one over all sites'.
+    """
     start = np.array(task.target.start)[:, None]
-    outcomes = {"train": task.training} | (
-        {"validation": task.validation} if task.validation else {}
-    )
-    margins = {name: start + rows.offset for name, rows in outcomes.items()}
-    history: History = {f"{name} {task.metric}": [] for name in outcomes}
-    cap = (
-        task.objective.max_delta_step
-        if settings.max_delta_step is None
-        else settings.max_delta_step
-    )
+    outcomes = [task.training, *([task.validation] if task.validation else [])]
+    state = _State([], [start + rows.offset for rows in outcomes], [[] for _ in outcomes])
+    if checkpoints and checkpoints.done:
+        state = _State.read(checkpoints.saved)
+    trees, margins, measures = state.trees, state.margins, state.measures
+    cap = settings.max_delta_step
+    cap = task.objective.max_delta_step if cap is None else cap
     bounds, root = np.array([[-1.0], [1.0]]) * (cap or np.inf), np.zeros(own.matrix.rows, np.int64)
 
-    trees: list[Tree] = []
-    for done in track(range(1, settings.n_estimators + 1), "growing trees"):
-        derivatives = task.objective.derivatives(task.training.y, margins["train"])
-        for margin, g, h in zip(margins["train"], *derivatives, strict=True):
+    for done in track(range(len(measures[0]) + 1, settings.n_estimators + 1), "growing trees"):
+        derivatives = task.objective.derivatives(task.training.y, margins[0])
+        for margin, g, h in zip(margins[0], *derivatives, strict=True):
             weight = task.emphasis * own.sampled_rows(len(trees))
             permitted = own.permitted(len(trees))
             level = Level(g * weight, h * weight, root, bounds, own.matrix, permitted, settings)
-            tree, values = grow(level, own.direction, partners)
+            tree, values = grow(widen(level), own.direction, partners)
             trees.append(tree)
             margin += values
         if own.validation is not None:
-            newest = Forest.of(trees[-len(start) :])
-            walk(own.splits, newest, own.validation, partners, margins["validation"])
-        for measures, (name, rows) in zip(history.values(), outcomes.items(), strict=True):
-            measures.append(task.measure(rows, margins[name]))
+            walk(own.splits, Forest.of(trees[-len(start) :]), own.validation, partners, margins[1])
+        for past, rows, margin in zip(measures, outcomes, margins, strict=True):
+            past.append(task.measure(rows, margin))
 
-        kept, patience = done, settings.early_stopping_rounds or np.inf
-        if settings.early_stopping_rounds:
-            kept = 1 + int((np.argmax if task.metric == "auc" else np.argmin)(measures))
+        patience, watched = settings.early_stopping_rounds, measures[-1]
+        if not patience or done == 1 or task.improves(watched[-1], watched[state.kept - 1]):
+            state.kept = done
+        go_on = done - state.kept < (patience or 1)
         for partner in partners:
-            partner.end_round(done - kept < patience)
-        if done - kept >= patience:
+            partner.end_round(go_on)
+        if not go_on:
             break
+        if checkpoints:
+            checkpoints.after(done, state.arrays)
 
-    forest = Forest.of(trees[: kept * len(start)])
+    forest = Forest.of(trees[: state.kept * len(start)])
     ours = forest.owner == OWN  # these number candidates so far; keep only the ones in use
     renumbered = np.where(ours, np.cumsum(ours) - 1, forest.split)
+    names = f"train {task.metric}", f"validation {task.metric}"
+    history = dict(zip(names, measures, strict=False))
     return own.splits.take(forest.split[ours]), replace(forest, split=renumbered), history

@@ -37,35 +37,52 @@ class Challenge:
         return vectors
 
 
+class Scales:
+    """Each node's units for S and a, and what the circuit needs to know in those units."""
+
+    def __init__(self, level: Level, widths: Widths, reach: Floats, rounding: int) -> None:
+        """`reach` bounds each node's |S|, to which rounding adds at most `rounding` units."""
+        self._level, self._widths, penalty = level, widths, level.settings.reg_lambda
+        room = 2 ** (widths.s - 1) - rounding
+        self.s = np.divide(room, reach, out=np.zeros(level.count), where=reach > 1e-100)
+        self.a = (2**widths.a - 1) / (level.totals[1] + 2 * penalty)
+        self.empty = np.array([-means(level) * penalty * self.s, penalty * self.a])  # S and a
+        s_constant, self._a_constant = np.rint(self.empty).astype(np.int64)
+        self.constant: Ints = s_constant + 2 ** (widths.s - 1) + (self._a_constant << widths.s)
+
+    def score(self, gain: Floats | float, margin: int = 0) -> Ints:
+        (g, h), penalty = self._level.totals, self._level.settings.reg_lambda
+        excess = (gain + g**2 / (h + penalty) - g * means(self._level)) * (h + 2 * penalty)
+        return self._widths.score_of(excess * (self.s / 2 ** (self._widths.s - 1)) ** 2, margin)
+
+    @property
+    def floor(self) -> Ints:
+        return self.score(self._level.least_gain, SAFE_MARGIN)
+
+    def limit(self, least_weight: float, least_units: int = 1) -> Ints:
+        lightest = (least_weight + self._level.settings.reg_lambda) * self.a
+        lightest = np.maximum(lightest, self._a_constant + least_units)
+        return self._widths.limit_of(lightest / 2**self._widths.a)
+
+
+def means(level: Level) -> Floats:
+    """μ of each node."""
+    return np.asarray(level.totals[0] / (level.totals[1] + 2 * level.settings.reg_lambda))
+
+
 def centre(level: Level, widths: Widths) -> Challenge:
-    (g, h), penalty = level.totals, level.settings.reg_lambda
-    total = h + 2 * penalty
-    mean = g / total
-    centred = level.g - np.append(mean, 0)[level.node] * level.h
-
+    centred = level.g - np.append(means(level), 0)[level.node] * level.h
     # |S| is at most half the sum of |terms|, and rounding adds less than 1 for each row.
-    room = 2 ** (widths.s - 1) - len(centred) - 2
-    reach = level.by_node(np.abs(centred)) / 2
-    s_scale = np.divide(room, reach, out=np.zeros(level.count), where=reach > 1e-100)
-    a_scale = (2**widths.a - 1) / total
-    words = np.empty(len(centred), np.int64)
+    scales = Scales(level, widths, level.by_node(np.abs(centred)) / 2, len(centred) + 2)
     # Both totals start from the constant terms, so that these share in the rounding.
-    running = np.array([-mean * penalty * s_scale, penalty * a_scale]).T.copy()
-    s_constant, a_constant = np.rint(running).astype(np.int64).T
-    _round_totals(centred, level.h, level.node, s_scale, a_scale, widths.s, running, words)
-
-    def score(gain: Floats | float, margin: int = 0) -> Ints:
-        excess = (gain + g**2 / (h + penalty) - g * mean) * total
-        return widths.score_of(excess * (s_scale / 2 ** (widths.s - 1)) ** 2, margin)
-
-    lightest = np.maximum((_least_weight(level) + penalty) * a_scale, a_constant + 1)
-    floor = score(level.least_gain, SAFE_MARGIN)
+    words, running = np.empty(len(centred), np.int64), scales.empty.T.copy()
+    _round_totals(centred, level.h, level.node, scales.s, scales.a, widths.s, running, words)
     return Challenge(
         words,
         level.node,
-        constant=s_constant + 2 ** (widths.s - 1) + (a_constant << widths.s),
-        limit=widths.limit_of(lightest / 2**widths.a),
-        bar=lambda: np.maximum(score(level.best[0]), floor),
+        scales.constant,
+        scales.limit(_least_weight(level)),
+        bar=lambda: np.maximum(scales.score(level.best.gain), scales.floor),
     )
 
 

@@ -14,11 +14,12 @@ from functools import cache
 
 import numpy as np
 
-from coterie.arrays import Array, Flags, Floats, Ints, Words
+from coterie.arrays import Array, Flags, Floats, Ints, Words, spans
 from coterie.mpc import circuits
 from coterie.mpc.gates import Gates, pack, to_bits, unpack
 
 UNIT, _MANTISSA = 64, 6
+_LANES = 1 << 16  # candidates in the circuit at once
 SAFE_MARGIN = 3  # score units: more than the circuit's error, so that no idle split passes
 
 
@@ -82,6 +83,16 @@ def best_on_shares(
     `bar`. The partner gives `permitted` (2, candidates): whether each may win with s < 0, and with
     s >= 0. Each gives zeros for the other's inputs.
     """
+    found = [
+        _best_at_once(gates, widths, sums[part], permitted, limit[part], bar[part])
+        for part in spans(len(sums), max(_LANES // sums.shape[1], 1))
+    ]
+    return np.hstack([score for score, _ in found]), np.hstack([entry for _, entry in found])
+
+
+def _best_at_once(
+    gates: Gates, widths: Widths, sums: Words, permitted: Flags, limit: Ints, bar: Ints
+) -> tuple[Array, Array]:
     ours = pack(to_bits(sums.T.ravel(), widths.total))
     absent = np.zeros_like(ours)
     total = circuits.add(gates, *((ours, absent) if gates.first else (absent, ours)))

@@ -1,7 +1,7 @@
 """One party's own columns, ready for training: candidates, constraints and private samples."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -11,21 +11,28 @@ from coterie.crypto.product import MAX_COLUMNS
 from coterie.data.schema import find_column, fold
 from coterie.data.table import Table
 from coterie.errors import CoterieError
-from coterie.learn.boost.binning import Candidates
+from coterie.learn.boost.binning import Bins, Candidates
 from coterie.learn.boost.settings import BoostSettings
 
 
 class Features:
     def __init__(
-        self, party: str, table: Table, validation: Table | None, settings: BoostSettings
+        self,
+        party: str,
+        table: Table,
+        validation: Table | None,
+        settings: BoostSettings,
+        agreed: Sequence[Bins] | None = None,
     ) -> None:
+        """Sites that have `agreed` on their bins also sample the same columns."""
         self._settings = settings
-        candidates = Candidates.of(table, settings.max_bin)
+        candidates = Candidates.of(table, settings.max_bin, agreed)
         self.matrix, self.splits = candidates.matrix, candidates.splits
         self.validation = None if validation is None else self.splits.read(validation)
 
-        wanted = constraints(party, table, settings)
-        by_column = np.array([wanted.get(name, 0) for name in table.schema.features], np.int64)
+        wanted, features = constraints(party, table, settings), list(table.schema.features)
+        names = [find_column(column.name, features) for column in self.splits.columns]
+        by_column = np.array([wanted.get(name, 0) for name in names], np.int64)
         # Missing against present orders no two values, so that split is always free.
         self.direction: Ints = by_column[self.matrix.feature] * (self.matrix.last > 0)
 
@@ -34,7 +41,7 @@ class Features:
         digest.update(self.splits.high.tobytes())
         if table.schema.label is not None and settings.subsample < 1:
             digest.update(table.texts(table.schema.label).str.join(",").item().encode())
-        self._secret = digest.digest()
+        self._secrets = {"rows": digest.digest(), "columns": b"" if agreed else digest.digest()}
 
     def require_few_candidates(self) -> None:
         if len(self.matrix) > MAX_COLUMNS:
@@ -58,7 +65,7 @@ class Features:
         return (self._stream("rows", tree).words(self.matrix.rows) < share * 2.0**64).astype(float)
 
     def _stream(self, what: str, tree: int) -> Stream:
-        return Stream(derive_key(f"sample {what}", self._settings.seed, self._secret, tree))
+        return Stream(derive_key(f"sample {what}", self._settings.seed, self._secrets[what], tree))
 
 
 def by_direction(direction: Ints) -> Flags:

@@ -1,7 +1,7 @@
 """The label holder grows one tree, a level at a time, with or without secrecy from its partners."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -57,10 +57,10 @@ def grow(level: Level, direction: Ints, partners: Sequence[Partner]) -> tuple[Tr
         value = settings.learning_rate * level.weights(*level.totals)
         np.copyto(reached, np.append(value, 0)[level.node], where=level.node < level.count)
         if depth == settings.max_depth:
-            tree.add_leaves(value)
+            tree.add_leaves(value, level.totals[1])
             break
         choice = _choose(level, direction, rivals, tree.wins[:, depth])
-        tree.add_level(value, choice.owner, choice.split, choice.gain)
+        tree.add_level(value, level.totals[1], choice.owner, choice.split, choice.gain)
         if (choice.owner == LEAF).all():
             break
         level = _children(level, choice)
@@ -77,7 +77,7 @@ def _choose(level: Level, direction: Ints, rivals: dict[int, Partner], wins: Int
         scores = in_parallel(lambda rival: rival.contest(challenge), list(rivals.values()))
         winner = np.array([OWN, *rivals])[np.argmax([challenge.bar(), *scores], axis=0)]
 
-    gain, split = level.best
+    gain, split, _ = level.best
     left = own.cells(np.append(split, 0)[level.node]) if len(own) else np.zeros(own.rows, np.bool_)
     owner = np.where(gain > 0, OWN, LEAF)
     choice = _Choice(owner, split.copy(), gain.copy(), np.append(direction, 0)[split], left)
@@ -102,7 +102,7 @@ def _children(level: Level, choice: _Choice) -> Level:
     count = 2 * int(divided.sum())
     first_child = np.append(np.where(divided, 2 * np.cumsum(divided) - 2, count), count)
     node = np.minimum(first_child[level.node] + ~choice.left, count)
-    children = replace(level, node=node, bounds=np.repeat(level.bounds[:, divided], 2, axis=1))
+    children = level.descend(divided, node)
     # Under a monotone split, no leaf may cross the point between the two children's weights.
     weights = children.weights(*children.totals).reshape(-1, 2)
     for pair in np.flatnonzero(direction := choice.direction[divided]):

@@ -1,7 +1,10 @@
 """The nodes at one depth of a tree, and the label holder's exact view of them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -10,8 +13,26 @@ from coterie.crypto.indicators import TOGETHER, Indicators
 from coterie.crypto.vectors import add_pair
 from coterie.learn.boost.settings import BoostSettings
 
-_LEAST_GAIN = 1e-6  # XGBoost's, but relative to one row's worth, so that the label's unit is free
+T = TypeVar("T")
+
+LEAST_GAIN = 1e-6  # XGBoost's, but relative to one row's worth, so that the label's unit is free
 _CELLS = 1 << 22  # of a histogram
+
+
+class _once(cached_property[T]):
+    """Without Python 3.11's lock over all instances, which would make threads wait in turn."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        super().__init__(compute)
+        self.lock = nullcontext()
+
+
+class Best(NamedTuple):
+    """For each node. A gain of 0 means that no split is worth making."""
+
+    gain: Floats
+    candidate: Ints
+    left: Array  # G + iH of the left side
 
 
 @dataclass(frozen=True)
@@ -23,6 +44,7 @@ class Level:
     own: Indicators  # the label holder's candidates
     permitted: Flags  # as `Features.permitted` gives it
     settings: BoostSettings
+    parents: Array | None = field(default=None, kw_only=True)  # their histograms, if they were kept
 
     @property
     def count(self) -> int:
@@ -31,15 +53,15 @@ class Level:
     def by_node(self, values: Floats) -> Floats:
         return np.asarray(np.bincount(self.node, values, self.count + 1)[:-1], np.float64)
 
-    @cached_property
+    @_once
     def totals(self) -> Floats:
         """G and H of each node: (2, count)."""
         return np.array([self.by_node(self.g), self.by_node(self.h)])
 
-    @cached_property
+    @_once
     def least_gain(self) -> float:
         worth = float(np.square(self.g).sum() / (self.h.sum() or 1))
-        return max(self.settings.gamma, _LEAST_GAIN * worth)
+        return max(self.settings.gamma, LEAST_GAIN * worth)
 
     def weights(self, g: Floats, h: Floats, nodes: slice = slice(None)) -> Floats:
         """The best leaves, within their nodes' bounds, for sums (..., nodes)."""
@@ -62,21 +84,57 @@ class Level:
         allowed = (np.minimum(left_h, h - left_h) >= least_weight) & (gains > self.least_gain)
         return np.where(allowed & np.where(leaves[0] > leaves[1], *permitted), gains, 0.0)
 
-    @cached_property
-    def best(self) -> tuple[Floats, Ints]:
-        """Each node's best gain among the label holder's own candidates, and that candidate."""
-        gain, candidate = np.zeros(self.count), np.zeros(self.count, np.int64)
-        matrix, bins = self.own, int(self.own.starts[-1])
-        for nodes in spans(self.count, max(_CELLS // bins, 1)) if len(matrix) else ():
-            rows = np.flatnonzero((self.node >= nodes.start) & (self.node < nodes.stop))
-            histogram = np.zeros((nodes.stop - nodes.start, bins), np.complex128)
-            pairs = self.g[rows] + 1j * self.h[rows]
-            add_pairs(matrix.codes, matrix.starts, rows, self.node[rows] - nodes.start, pairs,
-                       histogram)  # fmt: skip
-            left = matrix.range_sums(histogram.T)
-            gains = self.gains(left.real, left.imag, self.permitted[..., None], nodes)
-            gain[nodes], candidate[nodes] = gains.max(axis=0), gains.argmax(axis=0)
-        return gain, candidate
+    @_once
+    def best(self) -> Best:
+        """Among the label holder's own candidates."""
+        count = self.count
+        best = Best(np.zeros(count), np.zeros(count, np.int64), np.zeros(count, np.complex128))
+        for nodes in spans(count, self._at_once) if len(self.own) else ():
+            whole = count <= self._at_once
+            histograms = self._histograms if whole else self.add_up(np.arange(count)[nodes])
+            found = self.choose(self.own.range_sums(histograms.T), nodes)
+            for array, part in zip(best, found, strict=True):
+                array[nodes] = part
+        return best
+
+    def choose(self, left: Array, nodes: slice) -> Best:
+        """From every candidate's sums, G + iH: (candidates, nodes)."""
+        gains = self.gains(left.real, left.imag, self.permitted[..., None], nodes)
+        chosen = gains.argmax(axis=0), np.arange(left.shape[1])
+        return Best(gains[chosen], chosen[0], left[chosen])
+
+    def add_up(self, nodes: Ints) -> Array:
+        """G + iH in each bin: (nodes, bins)."""
+        places = np.full(self.count + 1, -1)
+        places[nodes] = np.arange(len(nodes))
+        place = places[self.node]
+        rows = np.flatnonzero(place >= 0)
+        histograms = np.zeros((len(nodes), self.own.starts[-1]), np.complex128)
+        pairs = self.g[rows] + 1j * self.h[rows]
+        add_pairs(self.own.codes, self.own.starts, rows, place[rows], pairs, histograms)
+        return histograms
+
+    def descend(self, divided: Flags, node: Ints) -> Self:
+        """The next level, in which each of the `divided` nodes has two children in turn."""
+        kept = vars(self).get("_histograms")
+        parents = None if kept is None else kept[divided]
+        bounds = np.repeat(self.bounds[:, divided], 2, axis=1)
+        return replace(self, node=node, bounds=bounds, parents=parents)
+
+    @property
+    def _at_once(self) -> int:
+        return max(_CELLS // max(int(self.own.starts[-1]), 1), 1)
+
+    @_once
+    def _histograms(self) -> Array:
+        """Of two siblings, the heavier is its parent less the other."""
+        if self.parents is None:
+            return self.add_up(np.arange(self.count))
+        lighter = np.arange(0, self.count, 2) + self.totals[1].reshape(-1, 2).argmin(axis=1)
+        histograms = np.empty((self.count, self.parents.shape[1]), np.complex128)
+        histograms[lighter] = summed = self.add_up(lighter)
+        histograms[lighter ^ 1] = self.parents - summed
+        return histograms
 
 
 @kernel

@@ -23,14 +23,16 @@ class Tree:
     """A tree as it grows. `wins` (partners, depths) counts the nodes that each partner won."""
 
     wins: Ints
-    levels: list[tuple[Floats, Ints, Ints, Floats]] = field(default_factory=list)
+    levels: list[tuple[Floats, Floats, Ints, Ints, Floats]] = field(default_factory=list)
 
-    def add_level(self, value: Floats, owner: Ints, split: Ints, gain: Floats) -> None:
-        self.levels.append((value, owner, np.where(owner == LEAF, 0, split), gain))
+    def add_level(
+        self, value: Floats, cover: Floats, owner: Ints, split: Ints, gain: Floats
+    ) -> None:
+        self.levels.append((value, cover, owner, np.where(owner == LEAF, 0, split), gain))
 
-    def add_leaves(self, value: Floats) -> None:
+    def add_leaves(self, value: Floats, cover: Floats) -> None:
         leaves = np.full(len(value), LEAF)
-        self.add_level(value, leaves, leaves, np.zeros(len(value)))
+        self.add_level(value, cover, leaves, leaves, np.zeros(len(value)))
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Forest:
     root: Ints  # (trees,)
     wins: Ints  # (trees, partners, depths)
     value: Floats  # what a row gets if it ends here
+    cover: Floats  # the hessians of the training rows that came here
     owner: Ints
     split: Ints  # one of our splits, or a place among those the owner won at this tree and depth
     gain: Floats
@@ -48,14 +51,20 @@ class Forest:
     @classmethod
     def of(cls, trees: list[Tree]) -> "Forest":
         levels = [level for tree in trees for level in tree.levels]
-        value, owner, split, gain = map(np.concatenate, zip(*levels, strict=True))
+        value, cover, owner, split, gain = map(np.concatenate, zip(*levels, strict=True))
         sizes = np.array([sum(len(level[0]) for level in tree.levels) for tree in trees])
         # Before a node's children come the children of all earlier nodes, and all roots so far.
         divided = owner != LEAF
         left = 2 * (np.cumsum(divided) - 1) + np.repeat(np.arange(len(trees)) + 1, sizes)
         left = np.where(divided, left, np.arange(len(owner)))
         wins = np.array([tree.wins for tree in trees])
-        return cls(np.cumsum(sizes) - sizes, wins, value, owner, split, gain, left)
+        return cls(np.cumsum(sizes) - sizes, wins, value, cover, owner, split, gain, left)
+
+    def trees(self) -> list[Tree]:
+        """What `of` makes this forest from."""
+        arrays = self.value, self.cover, self.owner, self.split, self.gain
+        nodes = zip(*(np.split(array, self.root[1:]) for array in arrays), strict=True)
+        return [Tree(wins, [tree]) for wins, tree in zip(self.wins, nodes, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -126,8 +135,8 @@ class Part:
         try:
             splits = read_splits(manifest.columns, arrays)
             if manifest.target:
-                alone = read_alone(manifest.columns, arrays)
-                part = cls(manifest, splits, Forest(*_pick(arrays, Forest)), alone)
+                alone = read_alone(manifest.columns, arrays) if manifest.partners else None
+                part = cls(manifest, splits, read_forest(arrays), alone)
             else:
                 part = cls(manifest, splits, arrays["wins"])
             part.importances()  # fails if the arrays and the columns do not fit together
@@ -142,7 +151,11 @@ def alone_arrays(alone: tuple[Splits, Forest] | None) -> dict[str, Array]:
 
 
 def read_alone(columns: list[Column], arrays: dict[str, Array]) -> tuple[Splits, Forest]:
-    return read_splits(columns, arrays, _ALONE), Forest(*_pick(arrays, Forest, _ALONE))
+    return read_splits(columns, arrays, _ALONE), read_forest(arrays, _ALONE)
+
+
+def read_forest(arrays: dict[str, Array], prefix: str = "") -> Forest:
+    return Forest(*_pick(arrays, Forest, prefix))
 
 
 def read_splits(columns: list[Column], arrays: dict[str, Array], prefix: str = "") -> Splits:

@@ -33,7 +33,7 @@ def score(links: Links, table: Table, part: Part, contributions: bool = False) -
             owner.open_bits(directions)
         return None
 
-    assert target and part.alone
+    assert target
     objective = objective_of(target.objective, manifest.settings)
     Outcomes.require_offset(table, target.has_offset)
     offset = offsets(table, objective.power)
@@ -43,12 +43,13 @@ def score(links: Links, table: Table, part: Part, contributions: bool = False) -
     credit = np.zeros((len(margin), len(sources), len(table))) if contributions else None
     partners = [lookup.Asker(links.channels[name]) for name in manifest.partners]
     walk(part.splits, forest, values, partners, margin, credit)
-    walk(*part.alone, part.alone[0].read(table), [], alone)
+    if part.alone:
+        walk(*part.alone, part.alone[0].read(table), [], alone)
 
     prediction = objective.predict(margin)
     return replace(
         as_scores(table, target.objective, target.classes, objective.power, prediction),
-        alone=objective.predict(alone),
+        alone=objective.predict(alone) if part.alone else None,
         contributions=None if credit is None else _named(target, forest, sources, credit, offset),
     )
 
@@ -57,8 +58,9 @@ def check(table: Table, part: Part) -> None:
     """Raise what `score` would about this party's own table."""
     table = part.manifest.prepared(table)
     part.splits.read(table)
-    if (target := part.manifest.target) and part.alone:
+    if part.alone:
         part.alone[0].read(table)
+    if target := part.manifest.target:
         power = objective_of(target.objective, part.manifest.settings).power
         Outcomes.require_offset(table, target.has_offset)
         as_scores(table, target.objective, target.classes, power, offsets(table, power))

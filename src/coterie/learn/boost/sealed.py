@@ -17,7 +17,7 @@ else.
 
 import numpy as np
 
-from coterie.arrays import Array, Flags, Ints, spans
+from coterie.arrays import Flags, Ints
 from coterie.crypto import lookup, product
 from coterie.learn.boost.centring import Challenge
 from coterie.learn.boost.choosing import Widths, best_on_shares
@@ -30,8 +30,6 @@ from coterie.mpc.gates import Gates, from_bits
 from coterie.mpc.pair import PairSupply
 from coterie.net.channel import Channel
 from coterie.progress import track
-
-_LANES = 1 << 16  # candidates in the circuit at once
 
 
 class SealedPartner:
@@ -53,7 +51,7 @@ class SealedPartner:
         sums += challenge.constant.view(np.uint64)[:, None]
         unknown = np.zeros((2, self.candidates), np.bool_)
         inputs = (sums, unknown, challenge.limit, challenge.bar())
-        score, self._entry = _best(self._gates, self._widths, *inputs)
+        score, self._entry = best_on_shares(self._gates, self._widths, *inputs)
         scores: Ints = from_bits(self._gates.open_to_us("best score", score))
         return scores
 
@@ -112,7 +110,7 @@ class SealedHost:
     def _level(self, count: int, permitted: Flags) -> Ints:
         matrix, unknown = self._own.matrix, np.zeros(count, np.int64)
         inputs = (self._product.shares(count), permitted, unknown, unknown)
-        score, entry = _best(self._gates, self._widths, *inputs)
+        score, entry = best_on_shares(self._gates, self._widths, *inputs)
         self._gates.open_to(self._channel.peer, "best score", score)
 
         won = self._channel.recv("nodes won", np.uint8, count) != 0
@@ -123,13 +121,3 @@ class SealedHost:
         self._lookup.open_bits(table.reshape(-1, matrix.rows))
         self._channel.send("monotone", self._own.direction[winners])
         return winners
-
-
-def _best(
-    gates: Gates, widths: Widths, sums: Array, permitted: Flags, limit: Ints, bar: Ints
-) -> tuple[Array, Array]:
-    found = [
-        best_on_shares(gates, widths, sums[part], permitted, limit[part], bar[part])
-        for part in spans(len(sums), max(_LANES // sums.shape[1], 1))
-    ]
-    return np.hstack([score for score, _ in found]), np.hstack([entry for _, entry in found])

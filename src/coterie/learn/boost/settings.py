@@ -68,10 +68,10 @@ class BoostSettings(Settings):
         return self.seen_by(None).model_dump(mode="json")
 
 
-def objective_of(name: ObjectiveName, settings: BoostSettings) -> Objective:
+def objective_of(name: ObjectiveName, settings: BoostSettings, classes: int = 0) -> Objective:
     powers = {"count:poisson": 1, "reg:gamma": 2, "reg:tweedie": settings.tweedie_variance_power}
     if name in powers:
         return Tweedie(powers[name])
     if name == "binary:logistic":
         return Logistic()
-    return SquaredError() if name == "reg:squarederror" else Softmax()
+    return SquaredError() if name == "reg:squarederror" else Softmax(classes)

@@ -12,6 +12,7 @@ from coterie.learn.boost.model import Target
 from coterie.learn.boost.settings import BoostSettings, ObjectiveName, objective_of
 from coterie.learn.objectives import MetricName, Objective
 from coterie.learn.outcomes import Outcomes
+from coterie.learn.sites.meeting import Meeting
 
 MAX_CLASSES = 100
 
@@ -24,13 +25,21 @@ class Task:
     validation: Outcomes | None
     emphasis: Floats  # each training row's weight in the gradients
     metric: MetricName
+    sites: Meeting | None  # on a horizontal table, where only all sites' labels together need vary
 
     @classmethod
-    def of(cls, table: Table, validation: Table | None, settings: BoostSettings) -> "Task":
-        name, classes = _objective_and_classes(table, settings)
-        objective = objective_of(name, settings)
+    def of(
+        cls,
+        table: Table,
+        validation: Table | None,
+        settings: BoostSettings,
+        sites: Meeting | None = None,
+    ) -> "Task":
+        name, classes = _objective_and_classes(table, settings, sites)
+        objective = objective_of(name, settings, len(classes or ()))
         training = Outcomes.of(table, classes, objective.power)
-        training.require_variety(table, classes)
+        if not sites:
+            training.require_variety(table, classes)
         metric = settings.eval_metric or objective.metric
         offset = labels.offsets(table) is not None
         for wrong, what in [
@@ -42,20 +51,29 @@ class Task:
                 raise CoterieError(f"{what} does not go with {name}. Leave it out.")
 
         emphasis = training.weight * np.where(training.y == 1, settings.scale_pos_weight, 1)
-        start = objective.start(training.y, emphasis, training.offset).tolist()
-        target = Target(objective=name, classes=classes, start=start, has_offset=offset)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            total = sites.pool.open_sum if sites else np.asarray
+            start = objective.start(training.y, emphasis, training.offset, total)
+        if not np.isfinite(start).all() or (classes and len(classes) < 2):
+            raise CoterieError(
+                f"Over all sites, the label {table.schema.label!r} never varies, or a class has no "
+                "weight, so there is nothing to learn. Check the column at each site."
+            )
+        target = Target(objective=name, classes=classes, start=start.tolist(), has_offset=offset)
         held_out = None
         if validation is not None:
             Outcomes.require_offset(validation, offset)
             held_out = Outcomes.of(validation, classes, objective.power)
-            if metric == "auc":
+            if metric == "auc" and not sites:
                 held_out.require_variety(validation, classes)
-        return cls(target, objective, training, held_out, emphasis, metric)
+        return cls(target, objective, training, held_out, emphasis, metric, sites)
 
     def measure(self, outcomes: Outcomes, margin: Floats) -> float:
         y, weight = outcomes.y, outcomes.weight
         if self.metric == self.objective.metric:
             return self.objective.loss(y, margin, weight)
+        if self.metric == "auc" and len(np.unique(y[weight > 0])) < 2:
+            return np.nan
         from sklearn import metrics  # slow to import
 
         measures = {
@@ -64,6 +82,15 @@ class Task:
             "rmse": metrics.root_mean_squared_error,
         }
         return float(measures[self.metric](y, self.objective.predict(margin), sample_weight=weight))
+
+    def improves(self, measure: float, best: float) -> bool:
+        """Whether a measure of the validation rows beats the best so far, at all sites together."""
+        gain = best**2 - measure**2 if self.metric == "rmse" else best - measure
+        gain = -gain if self.metric == "auc" else gain
+        if not self.sites:
+            return gain > 0
+        assert self.validation is not None
+        return self.sites.pool.open_positive(np.nan_to_num(gain) * self.validation.weight.sum())
 
 
 def _metrics(name: ObjectiveName, objective: Objective) -> list[MetricName]:
@@ -77,19 +104,21 @@ def _metrics(name: ObjectiveName, objective: Objective) -> list[MetricName]:
 
 
 def _objective_and_classes(
-    table: Table, settings: BoostSettings
+    table: Table, settings: BoostSettings, sites: Meeting | None
 ) -> tuple[ObjectiveName, list[str] | None]:
     labels.require_labels(table)
-    classes, label, name = labels.classes(table), table.schema.label, settings.objective
-    count = np.inf if classes is None else len(classes)
+    label, name = str(table.schema.label), settings.objective
     if name is None and table.schema.exposure is not None:
         name = "count:poisson"
-    elif name is None:
-        text = not table.frame[str(label)].dtype.is_numeric()
-        name = "binary:logistic" if count <= 2 else "multi:softprob" if text else "reg:squarederror"
-    if name.startswith(("reg", "count")):
+    if name and name.startswith(("reg", "count")):
         return name, None
-    most = 2 if name == "binary:logistic" else MAX_CLASSES
+    text = sites.open_has_text_label(table) if sites else not table.frame[label].dtype.is_numeric()
+    most = 2 if name == "binary:logistic" or not (name or text) else MAX_CLASSES
+    classes = sites.open_classes(table, most) if sites else labels.classes(table)
+    count = np.inf if classes is None else len(classes)
+    if name is None and count > 2 and not text:
+        return "reg:squarederror", None
+    name = name or ("binary:logistic" if count <= 2 else "multi:softprob")
     if count > most:
         found = "many" if classes is None else f"{count}, such as {', '.join(classes[:5])}"
         raise CoterieError(

@@ -19,8 +19,8 @@ from coterie.net.links import Links, in_parallel
 def train(
     links: Links, table: Table, settings: BoostSettings, validation: Table | None = None
 ) -> Part:
-    links.agree({"step": "boost", "validation": validation is not None, **settings.terms()})
-    _require_early_stopping_rows(settings, validation)
+    links.agree(terms(table, settings, validation))
+    require_early_stopping_rows(settings, validation)
     _require_constrained_columns(links, table, settings)
     identity = begin_training(links, table)
     if validation is not None:
@@ -50,7 +50,7 @@ def train(
 
 def check(party: str, table: Table, settings: BoostSettings, validation: Table | None) -> None:
     """Raise what `train` would about this party's own tables."""
-    _require_early_stopping_rows(settings, validation)
+    require_early_stopping_rows(settings, validation)
     constraints(party, table, settings)
     if validation is not None:
         validation = prepared_like(table, validation)
@@ -58,7 +58,12 @@ def check(party: str, table: Table, settings: BoostSettings, validation: Table |
         Task.of(table, validation, settings)
 
 
-def _require_early_stopping_rows(settings: BoostSettings, validation: Table | None) -> None:
+def terms(table: Table, settings: BoostSettings, validation: Table | None) -> dict[str, object]:
+    given = {"layout": table.schema.layout, "validation": validation is not None}
+    return {"step": "boost", **given, **settings.terms()}
+
+
+def require_early_stopping_rows(settings: BoostSettings, validation: Table | None) -> None:
     if settings.early_stopping_rounds and validation is None:
         raise CoterieError(
             "early_stopping_rounds needs rows to measure on. Name a `validation` table."

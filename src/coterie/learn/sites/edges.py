@@ -6,7 +6,7 @@ several rows, so no rare value is pinned down. All learn the edges, the ranges t
 went through, and which bins are empty; `mpc.pool` says what else asking about a count opens.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -22,24 +22,23 @@ _SLACK = 4  # an edge is off by less than one part in this many of a bin
 Marks = tuple[Ints, Words]  # columns and keys, in order
 
 
-def open_edges(pool: Pool, columns: Sequence[Floats], bins: int, rows: int) -> list[Floats]:
+def open_edges(pool: Pool, columns: Iterable[Floats], bins: int, rows: int) -> list[Floats]:
     """Each column's upper edges of at most `bins` bins. `rows` counts all sites'."""
-    own = [_keys(values[~np.isnan(values)]) for values in columns]
-    keys = Keys(own, _BITS)
+    keys = Keys([_keys(values[~np.isnan(values)]) for values in columns], _BITS)
     heavy = open_frequent(pool, keys, max(2 * rows // bins + 1, FEWEST_ROWS), rows)
     assert heavy is not None
     walls = _open_occupied(pool, keys, _merged(heavy, (heavy[0], heavy[1] + np.uint64(1))))
     light = [k[~np.isin(k, heavy[1][heavy[0] == index])] for index, k in enumerate(keys.columns)]
-    parts = bins - np.bincount(walls[0], minlength=len(columns))
+    parts = bins - np.bincount(walls[0], minlength=len(light))
     quantiles = _open_quantiles(pool, Keys(light, _BITS), parts, rows)
     column, key = _open_occupied(pool, keys, _merged(walls, quantiles))
-    return [_just_under(key[column == index]) for index in range(len(columns))]
+    return [_just_under(key[column == index]) for index in range(len(light))]
 
 
 def as_float32(edges: Floats) -> Floats:
     """The thresholds t for which float32(x) < t exactly where x <= edge."""
     with np.errstate(over="ignore"):
-        return np.nextafter(edges, np.inf).astype(np.float32).astype(np.float64)
+        return np.asarray(np.nextafter(edges, np.inf).astype(np.float32), np.float64)
 
 
 def _open_quantiles(pool: Pool, keys: Keys, parts: Ints, rows: int) -> Marks:

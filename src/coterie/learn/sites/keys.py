@@ -42,7 +42,7 @@ def open_frequent(
     for bit in reversed(range(keys.bits)):
         if not len(column):
             break
-        column, key = np.repeat(column, 2), np.add.outer(key, np.uint64([0, 1 << bit])).ravel()
+        column, key = np.repeat(column, 2), np.add.outer(key, np.array([0, 1 << bit], np.uint64)).ravel()
         kept = pool.open_at_least(keys.within(column, key, 1 << bit), least, rows + least)
         column, key = column[kept], key[kept]
         if most is not None and len(key) > most:

@@ -21,6 +21,7 @@ from coterie.learn.boost.shared.sums import LeftSums, open_counts
 from coterie.learn.boost.shared.units import MARGIN_BITS, SUM_BITS, Inputs
 from coterie.learn.boost.shared.walk import sum_of_leaves
 from coterie.learn.boost.task import Task
+from coterie.learn.boost.training import terms
 from coterie.learn.models import begin_training
 from coterie.mpc import functions
 from coterie.mpc.engines import engine_for
@@ -35,7 +36,7 @@ _SURE = 16  # a logistic margin beyond which fixed point sees no change
 
 
 def train(links: Links, table: Table, settings: BoostSettings) -> Part:
-    links.agree({"step": "boost", "validation": False, **settings.terms()})
+    links.agree(terms(table, settings, None))
     _require_supported(settings)
     if len(links.parties) > MAX_PARTIES:
         raise CoterieError(f"Shared trees take at most {MAX_PARTIES} parties. Leave some out.")

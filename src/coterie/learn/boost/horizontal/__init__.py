@@ -1,0 +1,1 @@
+"""Boosting over sites that have the same columns for different rows."""

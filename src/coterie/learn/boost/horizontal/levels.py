@@ -1,0 +1,95 @@
+"""A level of a tree over all sites' rows. Every site grows the same tree from it.
+
+Semi-honest. For each tree, all sites learn the size of the largest site's sums of |g| and of h, to
+a factor of 16, and the root's totals G and H. Then, for each node:
+
+    three or more sites   its histogram, summed by `crypto.secure_sum`
+    two sites             its best candidate, and the G and H of that candidate's left side
+
+Two sites' histograms already are additive shares. Each centres its own (`centring`), and the
+circuit of `choosing` ranks the candidates, so no histogram and no other gain opens.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from coterie.arrays import Array, Flags, Floats, Ints
+from coterie.learn.boost.centring import Scales, means
+from coterie.learn.boost.choosing import Widths, best_on_shares
+from coterie.learn.boost.level import LEAST_GAIN, Best, Level
+from coterie.learn.sites.meeting import Meeting
+from coterie.mpc.gates import from_bits
+from coterie.mpc.pool import COARSE
+
+# The scale is not fitted to each node, which would open more, so the fields are wide.
+_WIDTHS = Widths(s=36, a=27, exponent=5)
+
+
+def open_root(own: Level, sites: Meeting) -> Level:
+    units = np.ldexp(1.0, sites.pool.open_sizes(np.array([np.abs(own.g).sum(), own.h.sum()])))
+    sums = sites.pool.open_bounded(own.totals / units[:, None], 1) * units[:, None]
+    worth = (units[0] / COARSE) ** 2 / sites.rows / (sums[1, 0] or 1)  # at most Σg² / Σh
+    kind = _Summed if sites.pool.engine is None else _Shared
+    given = own.g, own.h, own.node, own.bounds, own.own, own.permitted, own.settings
+    return kind(*given, sites, units, sums, max(own.settings.gamma, LEAST_GAIN * worth))
+
+
+@dataclass(frozen=True)
+class _Pooled(Level):
+    """`g`, `h` and `node` are of own rows, and all else is of every site's."""
+
+    sites: Meeting
+    units: Floats  # above any one site's sum of |g|, and of h
+    sums: Floats
+    floor: float
+
+    @property
+    def totals(self) -> Floats:
+        return self.sums
+
+    @property
+    def least_gain(self) -> float:
+        return self.floor
+
+    def descend(self, divided: Flags, node: Ints) -> Self:
+        left = np.array([self.best.left.real, self.best.left.imag])[:, divided]
+        sums = np.stack([left, self.sums[:, divided] - left], axis=2).reshape(2, -1)
+        return replace(super().descend(divided, node), sums=sums)
+
+    def _open_pairs(self, pairs: Array) -> Array:
+        """The sum over sites of contiguous values G + iH."""
+        scaled = pairs.view(np.float64).reshape(-1, 2) / self.units
+        total = self.sites.pool.open_bounded(scaled, 1) * self.units
+        return total.view(np.complex128).reshape(pairs.shape)
+
+
+class _Summed(_Pooled):
+    def add_up(self, nodes: Ints) -> Array:
+        return self._open_pairs(super().add_up(nodes))
+
+
+class _Shared(_Pooled):
+    def choose(self, left: Array, nodes: slice) -> Best:
+        entry = self._open_winners(left, nodes)
+        won, candidate = entry > 0, np.maximum(entry - 1, 0)
+        sums = self._open_pairs(left[candidate, np.arange(len(entry))] * won)
+        # The circuit rounds, and knows no bounds on leaves.
+        gain = self.gains(sums.real, sums.imag, self.permitted[:, candidate], nodes)
+        return Best(gain * won, candidate, sums)
+
+    def _open_winners(self, left: Array, nodes: slice) -> Ints:
+        assert self.sites.pool.engine is not None
+        gates = self.sites.pool.engine.gates
+        scales = Scales(self, _WIDTHS, np.full(self.count, 4 * self.units[0]), rounding=4)
+        s = (left.real - means(self)[nodes] * left.imag) * scales.s[nodes]
+        s, a = np.rint([s, left.imag * scales.a[nodes]]).astype(np.int64)
+        shares = s + (a << _WIDTHS.s) + gates.public(scales.constant[nodes])
+        limit = scales.limit(self.settings.min_child_weight, least_units=2)
+        public = self.permitted, limit[nodes], scales.floor[nodes]
+        _, entry = best_on_shares(
+            gates, _WIDTHS, shares.T.view(np.uint64), *map(gates.public, public)
+        )
+        winners: Ints = np.minimum(from_bits(gates.open_to_all("winners", entry)), len(left))
+        return winners
