@@ -7,7 +7,8 @@ about who failed. Of a failure, the others learn the party's name and nothing el
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 
 from coterie import progress
@@ -15,7 +16,7 @@ from coterie.errors import CoterieError, PeerError
 from coterie.net.channel import Channel, Pipe
 from coterie.net.ends import Dialer, End, Listener
 from coterie.net.links import Links
-from coterie.net.pipe import StreamPipe
+from coterie.net.pipe import PeerStopped, StreamPipe
 from coterie.net.roster import Roster, split_address
 from coterie.net.status import DONE, FAILED, GRACE
 from coterie.net.transport import bind_address
@@ -46,13 +47,45 @@ def open_links(
         split_address(listen, lowest_port=0)
         if name != roster.listener:
             raise CoterieError(f"{name} only dials out, to {roster.listener}; leave out `listen`.")
+
+    def listening(port: int) -> None:
+        nonlocal listen
+        if listen is not None:  # links that are reopened must be found at the same port
+            listen = f"{listen.rpartition(':')[0]}:{port}"
+        if on_listening:
+            on_listening(port)
+
+    def reopen(lost: str) -> Links:
+        nonlocal roster
+        with suppress(PeerStopped), stack.pop_all():
+            raise PeerStopped(lost, "was lost.")  # winds the old links up as after any failure
+        left = {party: pem for party, pem in roster.certificates.items() if party != lost}
+        roster = replace(roster, certificates=left)
+        return stack.enter_context(_opened(roster, name, key, wait, listen, None, again=True))
+
+    with ExitStack() as stack:
+        links = stack.enter_context(_opened(roster, name, key, wait, listen, listening))
+        links.reopen = reopen
+        yield links
+
+
+@contextmanager
+def _opened(
+    roster: Roster,
+    name: str,
+    key: bytes,
+    wait: float,
+    listen: str | None,
+    on_listening: Callable[[int], object] | None,
+    again: bool = False,
+) -> Iterator[Links]:
     if len(roster.certificates) == 1:
         yield Links(name, {})
         return
     end = (
         Listener(roster, key, listen or bind_address(roster.address))
         if name == roster.listener
-        else Dialer(roster, name, key)
+        else Dialer(roster, name, key, again)
     )
     pipes: dict[str, StreamPipe] = {}
     with closing(end):

@@ -4,6 +4,7 @@ Each dialer opens one control stream, which carries the status, and then one lan
 peers. A lane to another dialer is spliced by the listener to that dialer's lane back.
 """
 
+import math
 import re
 import threading
 import time
@@ -141,8 +142,10 @@ class Listener(End):
 
 
 class Dialer(End):
-    def __init__(self, roster: Roster, name: str, key: bytes) -> None:
+    def __init__(self, roster: Roster, name: str, key: bytes, again: bool = False) -> None:
+        """`again`: the listener may yet be winding up our last links, and refuse us until then."""
         super().__init__(roster, name)
+        self._patience = math.inf if again else _PATIENCE
         self._client = Client(roster, name, key)
         self.spawn(self._dial)
 
@@ -178,7 +181,7 @@ class Dialer(End):
             code, self.obstacle = control.why_closed()
             if (refusal := self._explain_refusal(code, self.obstacle)) is None:
                 hopeful = time.monotonic()
-            elif time.monotonic() - hopeful > _PATIENCE:
+            elif time.monotonic() - hopeful > self._patience:
                 self.refusal = CoterieError(refusal)
                 self.board.post()
                 return

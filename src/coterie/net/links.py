@@ -26,6 +26,7 @@ class Links:
         self.name, self.listener, self.dealer = name, listener, dealer
         self.channels = dict(sorted(channels.items()))
         self.parties = sorted([name, *channels])
+        self.reopen: Callable[[str], Links] | None = None  # new links, without the party named
 
     @property
     def bytes_sent(self) -> int:
@@ -46,6 +47,13 @@ class Links:
         links = Links(self.name, channels, self.listener, apart)
         links.parties = [party for party in self.parties if party != dealer]
         return links
+
+    def drop(self, lost: str) -> None:
+        """Go on without a party whose loss ended the links. Every survivor must do the same."""
+        if self.reopen is None or lost == self.listener:
+            raise CoterieError(f"These links cannot go on without {lost}. Run the job again.")
+        fresh = self.reopen(lost)
+        self.channels, self.parties = fresh.channels, fresh.parties
 
     def announce(self, tag: str, value: T, kind: type[T]) -> dict[str, T]:
         """Tell every party a small public value. Returns everyone's, in name order."""

@@ -11,9 +11,17 @@ from coterie.learn.paramserv.worker import Functions, Place, Push, Task
 
 class Server:
     def __init__(
-        self, place: Place, groups: list[int], functions: Functions, options: Options, state: State
+        self,
+        place: Place,
+        groups: list[int],
+        functions: Functions,
+        options: Options,
+        state: State,
+        weights: Sequence[float] = (),
     ) -> None:
-        """`groups` counts each worker's pushes in an epoch."""
+        """`groups` counts each worker's pushes in an epoch. `weights`, whose mean is 1, say what
+        each worker's push counts for, in place of its rows."""
+        self._weights = weights
         self._place, self._groups, self._functions = place, groups, functions
         self._options, self._state = options, state
         self._busy: set[int] = set()
@@ -47,9 +55,12 @@ class Server:
             if push.worker in due:
                 self._start(push.worker, task)
         pushes.sort(key=lambda push: push.worker)  # so that rounding is the same in every run
-        rows = sum(push.rows for push in pushes)
-        self._apply([push.arrays for push in pushes], [push.rows / rows for push in pushes], record)
-        record.rows += rows
+        weights = [self._weight(push) for push in pushes]
+        if self._options.combine != "sum":
+            masses = weights if self._weights else [push.rows for push in pushes]
+            weights = [mass / sum(masses) for mass in masses]
+        self._apply([push.arrays for push in pushes], weights, record)
+        record.rows += sum(push.rows for push in pushes)
 
     def _take_one(self, record: Epoch) -> None:
         """Each worker goes through its epochs at its own pace."""
@@ -57,7 +68,9 @@ class Server:
         for worker, groups in enumerate(self._groups):
             if worker not in self._busy and state.pushes[worker] < groups * self._options.epochs:
                 self._start(worker, Task(state.model, *divmod(state.pushes[worker], groups)))
-        push, weight = self._wait(record), 1 / sum(map(bool, self._groups))
+        weight = self._weight(push := self._wait(record))
+        if self._options.combine != "sum":
+            weight /= sum(map(bool, self._groups))
         if self._options.combine == "models" and weight < 1:
             if isinstance(push.arrays, dict) and isinstance(state.model, dict):
                 state.model = push.arrays | state.model  # the first step may add optimiser state
@@ -72,11 +85,13 @@ class Server:
         if self._options.combine == "models":
             state.model = averaged(pushed, weights)
         else:
-            weights = [1.0] * len(pushed) if self._options.combine == "sum" else weights
             # `update` may work in place, while a busy worker still reads the model.
             model = copied(state.model) if self._busy else state.model
             state.model = self._functions.step(model, mixed(pushed, weights))
         record.updates += 1
+
+    def _weight(self, push: Push) -> float:
+        return self._weights[push.worker] if self._weights else 1.0
 
     def _start(self, worker: int, task: Task) -> None:
         self._busy.add(worker)

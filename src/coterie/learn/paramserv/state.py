@@ -12,7 +12,7 @@ from coterie.data.output import write_atomically
 from coterie.errors import CoterieError
 from coterie.learn.paramserv.model import Model, named, require_within
 
-_KEY, _VERSION = "coterie.paramserv", 1
+_KEY, _VERSION = "coterie.paramserv", 2
 
 
 @dataclass
@@ -26,8 +26,22 @@ class Epoch:
     waiting: float = 0.0  # the rest of `seconds`
     rows: int = 0
     updates: int = 0
-    discarded: int = 0  # late pushes under sbp
+    discarded: int = 0  # late pushes under sbp, or rounds that a site's loss cut short
     metrics: dict[str, float] = field(default_factory=dict)
+    improved: bool = False  # with `patience`, whether the loss was the lowest yet
+    sites: list[str] = field(default_factory=list)  # across parties, those left at the epoch's end
+    epsilon: float | None = None  # with `noise`, all that has been spent so far
+
+
+@dataclass
+class Pact:
+    """What the sites of one run hold in common, besides the model."""
+
+    sites: list[str] = field(default_factory=list)
+    counts: dict[str, int] = field(default_factory=dict)  # opened once, and never again
+    reduced: bool = False  # whether a site has been lost since
+    group: int = 0  # the next round of an epoch that is under way
+    charged: int = 0  # noisy sums that may have been opened, including those since undone
 
 
 @dataclass
@@ -36,6 +50,7 @@ class State:
     pushes: list[int]  # under asp, how many of each worker's are in the model
     history: list[Epoch] = field(default_factory=list)
     best: Model | None = None  # with `patience`, the model of the lowest loss
+    pact: Pact = field(default_factory=Pact)
 
 
 @dataclass(frozen=True)
@@ -50,6 +65,7 @@ class Checkpoint:
             "run": self.run,
             "names": {role: list(model) for role, model in models.items()},
             "pushes": state.pushes,
+            "pact": asdict(state.pact),
             "history": [asdict(epoch) for epoch in state.history],
         }
         arrays = {
@@ -59,6 +75,18 @@ class Checkpoint:
         }
         write_atomically(self.path, save(arrays, {_KEY: json.dumps(header)}), private=True)
 
+    def resumed(self, fresh: State, resume: bool, epochs: int) -> State:
+        if not self.path.exists():
+            return fresh
+        if not resume:
+            raise CoterieError(
+                f"{self.path} exists. Give resume=True to go on, or name another file."
+            )
+        state = self.load(fresh.model)
+        if (done := len(state.history)) > epochs:
+            raise CoterieError(f"{self.path} is already at epoch {done}. Ask for at least as many.")
+        return state
+
     def load(self, like: Model) -> State:
         try:
             with safe_open(self.path, "numpy") as file:
@@ -66,7 +94,7 @@ class Checkpoint:
                 self._require_same_run(header)
                 model, best = (_read(file, r, header["names"][r]) for r in ("model", "best"))
             history = [Epoch(**epoch) for epoch in header["history"]]
-            state = State(model, header["pushes"], history, best or None)
+            state = State(model, header["pushes"], history, best or None, Pact(**header["pact"]))
         except (OSError, SafetensorError, LookupError, TypeError, ValueError):
             raise CoterieError(
                 f"{self.path} is not a readable checkpoint. Name another file, or remove it."

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from coterie.data.pipeline.cells import Row
 from coterie.errors import CoterieError
 from coterie.learn.paramserv.model import Model, checked, copied, mapped, require_within
-from coterie.learn.paramserv.partition import Share
+from coterie.learn.paramserv.partition import Run, Share
 from coterie.learn.paramserv.settings import Options
 
 
@@ -58,11 +58,11 @@ class Functions:
 class Worker:
     def __init__(self, index: int, share: Share, functions: Functions, options: Options) -> None:
         self.index, self._share, self._functions = index, share, functions
-        self._batch_size, self._pushes_model = options.batch_size, options.combine == "models"
-        self._batches = -(-share.rows // options.batch_size)
+        self._batches, self._pushes_model = share.steps, options.combine == "models"
         periods: dict[str | int, int] = {"batch": 1, "epoch": max(self._batches, 1)}
         self._period = periods.get(options.every) or int(options.every)
         self.groups = -(-self._batches // self._period)  # pushes in an epoch
+        self.varies = self.groups > 1 and share.count > self._period  # from one push to the next
         self.cancelled = False
         self._stream: Iterator[Row] = iter(())
         self._next: tuple[int, int] | None = None
@@ -84,19 +84,19 @@ class Worker:
                     accrued = copied(found) if len(places) > 1 else found
             if self._pushes_model or place < places[-1]:
                 model = self._functions.step(model, found)
-        rows = min(places.stop * self._batch_size, self._share.rows) - first * self._batch_size
+        rows = sum(Run.rows_in(*self._share.locate(task.epoch, place)) for place in places)
         arrays = model if self._pushes_model else accrued
         return Push(self.index, arrays, rows, time.perf_counter() - began)
 
     def _batch(self, epoch: int, place: int) -> Row:
-        if self._next != (epoch, place):
-            batches = self._share.batches.skip(place) if place else self._share.batches
+        run, at = self._share.locate(epoch, place)
+        if self._next != (epoch, place) or not at:
+            batches = run.batches.skip(at) if at else run.batches
             self._stream = batches.iterate(first_epoch=epoch)
         self._next = epoch, place + 1
         batch: Row = next(self._stream, {})
-        expected = min(self._batch_size, self._share.rows - place * self._batch_size)
-        surplus = place + 1 == self._batches and next(self._stream, None)
-        if surplus or len(next(iter(batch.values()), ())) != expected:
+        surplus = at + 1 == run.count and next(self._stream, None)
+        if surplus or len(next(iter(batch.values()), ())) != run.rows_in(at):
             raise CoterieError(
                 "The dataset's number of rows changed between passes. Make its filters and "
                 "generators give as many each time."
