@@ -87,7 +87,7 @@ def test_each_family_on_skewed_sites_and_scales(family, label, roles, sites):
     assert_matches_statsmodels(part, table_of(frame, label, **roles), family)
 
 
-@pytest.mark.parametrize(("sites", "dealer"), [(2, True), (3, False)])
+@pytest.mark.parametrize(("sites", "dealer"), [(2, True), (6, False)])
 def test_a_site_may_lack_categories_values_and_variety(sites, dealer):
     frame, row = mixed_frame(900).sort("colour"), pl.int_range(900)
     frame = frame.with_columns(

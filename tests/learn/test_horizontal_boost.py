@@ -173,3 +173,12 @@ def test_a_saved_model_scores_alone_with_contributions(tmp_path):
 def test_refusals(change, settings, message):
     with pytest.raises(CoterieError, match=message):
         fit(sites_of(mixed_frame(90).with_columns(**change), 3, "flag"), **settings)
+
+
+@pytest.mark.parametrize(("least", "isolated"), [(10, True), (10.1, False)])
+def test_two_sites_keep_min_child_weight_exactly(least, isolated):
+    group = np.arange(400) % 40 == 0
+    frame = pl.DataFrame({"x": group * 1.0, "z": np.arange(400) % 2, "y": group * 9.0})
+    settings = {"objective": "reg:squarederror", "max_depth": 1, "min_child_weight": least}
+    used = fit(sites_of(frame, 2, "y", None), **settings)["site0"].importances_
+    assert (used["x"] > 0, used["z"] > 0) == (isolated, not isolated)

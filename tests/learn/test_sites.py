@@ -92,7 +92,8 @@ def test_categories_are_the_common_ones_in_order(sites):
 
     (few, many, unique), distinct = among(sites, 2000, work)
     assert few == ["a" * 300, "b", "é"]
-    assert set(many) == {f"c{i}" for i in range(200)}
+    assert set(many[:200]) == {f"c{i}" for i in range(200)}
+    assert len(many) == 254
     assert unique == []
     assert set(distinct) == set(words)
 
@@ -111,13 +112,28 @@ def test_sites_may_order_spell_and_type_their_columns_differently():
         "a": {"Ward": ["1"] * 6, "age": [1.0] * 6, "y": ["Yes"] * 6},
         "b": {"age": [2.0] * 7, "ward": ["X"] * 7, "y": ["yes"] + ["no"] * 6},
     }
-    for columns, classes in meeting(
-        frames, lambda m, t: (m.columns, m.open_classes(t, 2))
-    ).values():
+    for columns, classes in meeting(frames, lambda m, t: (m.columns, m.open_classes(2))).values():
         assert [(c.name, c.categories) for c in columns] == [("Ward", ["X", "1"]), ("age", None)]
         assert classes == ["no", "yes"]
 
 
 def test_a_column_that_one_site_lacks_is_named():
     with pytest.raises(CoterieError, match="b has the column 'z', and a has not"):
-        meeting({"a": {"x": [1], "y": [0]}, "b": {"x": [1], "z": [2], "y": [1]}})
+        meeting({"a": {"x": range(5), "y": 0}, "b": {"x": range(5), "z": 2, "y": 1}})
+
+
+def test_amounts_are_not_spelt_out_as_classes():
+    frames = {f"s{i}": {"x": range(20), "y": [0.0] * 19 + [9.5 + i]} for i in range(3)}
+    assert set(meeting(frames, lambda met, _: met.open_classes(2)).values()) == {None}
+
+
+def test_a_column_that_fewer_than_three_sites_have_is_left_out_everywhere():
+    frames = {f"s{i}": {"x": range(9), "z": [1.5 if i else None] * 9, "y": 1} for i in range(3)}
+    for met in meeting(frames, lambda met, _: met).values():
+        assert met.identity["left_out"] == ("z",)
+        assert (met.table.frame["x"].count(), met.table.frame["z"].count()) == (9, 0)
+
+
+def test_a_site_of_very_few_rows_is_refused():
+    with pytest.raises(CoterieError, match="at least 5 rows"):
+        meeting({"a": {"x": range(4), "y": 0}, "b": {"x": range(50), "y": 1}})

@@ -22,6 +22,7 @@ class ModelManifest(PartManifest):
     label_holder: str  # on a horizontal table, each site is its own
     rules: list[dict[str, Any]]  # what this party's raw rows go through first
     combine: dict[str, str]
+    left_out: tuple[str, ...] = ()  # columns whose values sums over sites would have given away
 
     @property
     def partners(self) -> list[str]:

@@ -68,7 +68,7 @@ class Softmax(Objective):
         self._classes = classes
 
     def start(self, y: Floats, weight: Floats, offset: Floats, total: Total = np.asarray) -> Floats:
-        logs = np.log(total(np.bincount(y.astype(np.int64), weight, self._classes) * 1.0))
+        logs = np.log(total(np.bincount(y.astype(np.int64), weight, self._classes).astype(float)))
         return np.asarray(logs - logs.mean())
 
     def predict(self, margin: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Answer questions about sums over all sites, opening no more than the number of sites calls for.
 
-Semi-honest. Among three or more sites a question opens the sum behind it, by `crypto.secure_sum`.
+Semi-honest. Among three or more sites a question opens the sum behind it, by `crypto.secure_sum`;
+`open_any` opens only whether any site, and any other than oneself, has a flag.
 Between two, a sum would give away the other's input. Their inputs already are additive shares of
 it, so `open_at_least` and `open_any` compute on those shares and open only the answer.
 """

@@ -1,5 +1,6 @@
 """What every estimator does alike: parameters, predictions, saving and loading."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -135,6 +136,20 @@ class Estimator(ABC, Generic[S, P]):
     @property
     def horizontal_(self) -> bool:
         return bool(self._view.manifest.layout == "horizontal")
+
+    @property
+    def left_out_(self) -> str | None:
+        """A sentence on any columns that this site trained without."""
+        if not (names := self._view.manifest.left_out):
+            return None
+        return (
+            "Too few sites have values in these columns for sums to hide them, so the values were "
+            f"left out of training: {', '.join(names)}."
+        )
+
+    def _warn_of_left_out(self) -> None:
+        if self.left_out_:
+            warnings.warn(self.left_out_, stacklevel=3)
 
     @property
     def holds_label_(self) -> bool:

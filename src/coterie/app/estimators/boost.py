@@ -65,6 +65,7 @@ class Boost(Estimator[BoostSettings, Part | SharedPart]):
             single = isinstance(validation, Table)
             own["validation"] = {current_links().name: validation} if single else validation
         self._parts = at_each_party(partial(_train, settings=self.settings), tables, **own)
+        self._warn_of_left_out()
         return self
 
     def contributions(self, tables: Tables) -> pl.DataFrame | None:

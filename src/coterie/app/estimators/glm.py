@@ -52,6 +52,7 @@ class Glm(Estimator[GlmSettings, Part]):
 
     def fit(self, tables: Tables) -> Self:
         self._parts = at_each_party(partial(training.train, settings=self.settings), tables)
+        self._warn_of_left_out()
         if self.warning_:
             warnings.warn(self.warning_, ConvergenceWarning, stacklevel=2)
         return self

@@ -1,6 +1,7 @@
 """The step that trains boosted trees."""
 
 import math
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -47,7 +48,8 @@ class Boost(BoostSettings, Step):
         return replace(source, model=model), told
 
     def run(self, inputs: Mapping[str, Any], folder: Path) -> Result:
-        model = coterie.Boost(**self.options()).fit(inputs["table"], inputs.get("validation"))
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            model = coterie.Boost(**self.options()).fit(inputs["table"], inputs.get("validation"))
         model.save(folder)
         rounds, notes = model.n_rounds_, []
         if rounds is not None and rounds < self.n_estimators:
@@ -69,6 +71,7 @@ class Boost(BoostSettings, Step):
             | {name: value for name, value in last.items() if math.isfinite(value)},
             notes=tuple(notes),
             figures=(*_learning_curve(model), _importances(model)),
+            warnings=(model.left_out_,) if model.left_out_ else (),
         )
 
 

@@ -14,7 +14,7 @@ from coterie.app.steps.base import Kind, Preview, Result, Seat, Step
 from coterie.app.steps.statistics import listed
 from coterie.data.output import write_csv
 from coterie.disclosure import Disclosure
-from coterie.learn.glm import disclosure, horizontal
+from coterie.learn.glm import disclosure
 from coterie.learn.glm.settings import GlmSettings
 
 COEFFICIENTS = "coefficients.csv"
@@ -41,13 +41,11 @@ class Glm(GlmSettings, Step):
         assert source.table is not None
         model.check(seat.party, source.table)
         if source.horizontal:
-            sites = len(seat.parties)
-            horizontal.require_crowd(source.table, sites)
-            return replace(source, model=model), disclosure.between_sites(sites, self)
+            return replace(source, model=model), disclosure.between_sites(len(seat.parties), self)
         return replace(source, model=model), disclosure.training(source.label_holder, self)
 
     def run(self, inputs: Mapping[str, Any], folder: Path) -> Result:
-        with warnings.catch_warnings(action="ignore", category=coterie.ConvergenceWarning):
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
             model = coterie.Glm(**self.options()).fit(inputs["table"])
         model.save(folder)
         notes = [f"The family is {model.family_}."]
@@ -71,5 +69,5 @@ class Glm(GlmSettings, Step):
             metrics={"iterations": model.n_iter_, "converged": int(model.converged_)},
             notes=tuple(notes),
             figures=tuple(figures),
-            warnings=(model.warning_,) if model.warning_ else (),
+            warnings=tuple(filter(None, [model.warning_, model.left_out_])),
         )

@@ -12,6 +12,7 @@ from coterie.interop.dam.codec import Buffer, Message, decode, encode, malformed
 from coterie.learn.boost.level import add_pairs
 
 _MAX_BINS, _MAX_CELLS = (1 << 16) - 1, 1 << 28  # of one feature; of one reply
+_MAX_ARRAYS = 1 << 20
 
 
 class DataSet(IntEnum):
@@ -57,8 +58,9 @@ class Converter:
         if any(len(own) and not 0 <= own.min() <= own.max() < rows for own in members):
             raise malformed(f"a node has a row outside 0 to {rows - 1}")
         starts = np.concatenate([[0], np.cumsum(np.diff(cuts)[features] + 1)])
-        if len(nodes) * int(starts[-1]) > _MAX_CELLS:
-            raise malformed(f"it asks for over {_MAX_CELLS:,} sums")
+        replies = len(nodes) * self._parties
+        if replies * int(starts[-1]) > _MAX_CELLS or replies * len(features) > _MAX_ARRAYS:
+            raise malformed(f"it asks for over {_MAX_CELLS:,} sums or {_MAX_ARRAYS:,} histograms")
 
         order = np.argsort(nodes)
         result = [nodes[order]]

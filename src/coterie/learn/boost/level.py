@@ -63,6 +63,11 @@ class Level:
         worth = float(np.square(self.g).sum() / (self.h.sum() or 1))
         return max(self.settings.gamma, LEAST_GAIN * worth)
 
+    def least_weight(self, nodes: slice) -> Floats:
+        """Of a side. Rounding must not refuse one that just suffices, nor pass an empty one."""
+        slack = 1e-9 * self.totals[1, nodes]
+        return np.maximum(self.settings.min_child_weight - slack, slack)
+
     def weights(self, g: Floats, h: Floats, nodes: slice = slice(None)) -> Floats:
         """The best leaves, within their nodes' bounds, for sums (..., nodes)."""
         return np.clip(-g / (h + self.settings.reg_lambda), *self.bounds[:, nodes])
@@ -79,9 +84,8 @@ class Level:
             for w, (g, h) in zip(leaves, sides, strict=True)
         )
         gains = left + right - whole
-        # The floor keeps rounding errors from passing an empty side off as a light one.
-        least_weight = np.maximum(self.settings.min_child_weight, 1e-9 * h)
-        allowed = (np.minimum(left_h, h - left_h) >= least_weight) & (gains > self.least_gain)
+        heavy = np.minimum(left_h, h - left_h) >= self.least_weight(nodes)
+        allowed = heavy & (gains > self.least_gain)
         return np.where(allowed & np.where(leaves[0] > leaves[1], *permitted), gains, 0.0)
 
     @_once

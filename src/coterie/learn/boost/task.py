@@ -1,6 +1,7 @@
 """What the label holder wants learnt: its labels, weights and offsets, checked."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from coterie.learn.boost.settings import BoostSettings, ObjectiveName, objective
 from coterie.learn.objectives import MetricName, Objective
 from coterie.learn.outcomes import Outcomes
 from coterie.learn.sites.meeting import Meeting
+from coterie.learn.sites.terms import open_sums
 
 MAX_CLASSES = 100
 
@@ -52,7 +54,7 @@ class Task:
 
         emphasis = training.weight * np.where(training.y == 1, settings.scale_pos_weight, 1)
         with np.errstate(divide="ignore", invalid="ignore"):
-            total = sites.pool.open_sum if sites else np.asarray
+            total = partial(open_sums, sites.pool) if sites else np.asarray
             start = objective.start(training.y, emphasis, training.offset, total)
         if not np.isfinite(start).all() or (classes and len(classes) < 2):
             raise CoterieError(
@@ -112,9 +114,9 @@ def _objective_and_classes(
         name = "count:poisson"
     if name and name.startswith(("reg", "count")):
         return name, None
-    text = sites.open_has_text_label(table) if sites else not table.frame[label].dtype.is_numeric()
+    text = sites.open_has_text_label() if sites else not table.frame[label].dtype.is_numeric()
     most = 2 if name == "binary:logistic" or not (name or text) else MAX_CLASSES
-    classes = sites.open_classes(table, most) if sites else labels.classes(table)
+    classes = sites.open_classes(most) if sites else labels.classes(table)
     count = np.inf if classes is None else len(classes)
     if name is None and count > 2 and not text:
         return "reg:squarederror", None

@@ -103,7 +103,7 @@ def between_sites(sites: int, settings: GlmSettings) -> Disclosure:
         )
     return meeting.disclosure(sites) + Disclosure(
         reveals=(*told, "The whole model, which every site keeps."),
-        hidden=("Your columns' smallest and largest values.",),
+        hidden=("Your columns' smallest and largest values, unless few rows differ from 0.",),
         follows=follows,
     )
 

@@ -29,8 +29,7 @@ from coterie.learn.glm.solvers import LARGEST_COEFFICIENT
 from coterie.learn.glm.task import choose_family, choose_penalty
 from coterie.learn.outcomes import Outcomes
 from coterie.learn.sites import terms
-from coterie.learn.sites.categories import FEWEST_ROWS
-from coterie.learn.sites.meeting import meet
+from coterie.learn.sites.meeting import meet, require_crowd
 from coterie.mpc.linear import MAX_ROWS_AT_ONCE, MAX_SOLVED
 from coterie.mpc.pool import Pool
 from coterie.net.links import Links
@@ -59,11 +58,10 @@ class _Site:
 
 def train(links: Links, table: Table, settings: GlmSettings) -> Part:
     check(table, settings)
-    require_crowd(table, len(links.parties))
     met = meet(links, table)
-    pool, table = met.pool, terms.without_lone_numbers(met, table)
+    pool, table = met.pool, met.table
     may_classify = settings.family == "binomial" or not (settings.family or table.schema.exposure)
-    classes = met.open_classes(table, 2) if may_classify else None
+    classes = met.open_classes(2) if may_classify else None
     name, classes = choose_family(table, settings, classes)
     family = family_of(name, settings.power)
     rows = Outcomes.of(table, classes, family.objective.power)
@@ -108,7 +106,7 @@ def check(table: Table, settings: GlmSettings) -> None:
             'solver = "sgd" does not work on a horizontal table: each of its steps would open the '
             "gradient of a few rows, which can give those rows away. Use the default solver."
         )
-    labels.require_labels(table)
+    require_crowd(table)
     name, classes = choose_family(table, settings, labels.classes(table))
     power = family_of(name, settings.power).objective.power
     huge = np.abs(Outcomes.of(table, classes, power).offset) > _LARGEST_OFFSET
@@ -118,14 +116,6 @@ def check(table: Table, settings: GlmSettings) -> None:
             "this model takes it as a logarithm. Correct it, or name the column as `exposure`."
         )
     terms.require_summable(table)
-
-
-def require_crowd(table: Table, sites: int) -> None:
-    if sites == 2 and len(table) < FEWEST_ROWS:
-        raise CoterieError(
-            f"With two sites, each needs at least {FEWEST_ROWS} rows, or the model would give "
-            "them away to the other. Add rows, or a third site."
-        )
 
 
 def _open_weight(pool: Pool, table: Table, rows: Outcomes) -> float:

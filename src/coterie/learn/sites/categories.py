@@ -12,9 +12,8 @@ import numpy as np
 import polars as pl
 
 from coterie.arrays import Ints, Words
-from coterie.errors import CoterieError
 from coterie.learn.columns import MAX_CATEGORIES
-from coterie.learn.sites.keys import Keys, open_frequent
+from coterie.learn.sites.keys import Keys, inconsistent, open_frequent
 from coterie.mpc.pool import Pool
 
 FEWEST_ROWS = 5  # with a value, or in a range of values, for the other sites to hear of it
@@ -46,7 +45,7 @@ class _Texts:
         try:
             return [word.tobytes().decode() for word in letters]
         except UnicodeDecodeError:
-            raise CoterieError("The sites' categories did not add up. Run the job again.") from None
+            raise inconsistent() from None
 
 
 def open_categories(pool: Pool, columns: Sequence[pl.Series], rows: int) -> list[list[str]]:
@@ -55,11 +54,15 @@ def open_categories(pool: Pool, columns: Sequence[pl.Series], rows: int) -> list
     found = open_frequent(pool, texts.keys, least, rows)
     assert found is not None
     column, key = found
-    while (crowded := np.bincount(column)[column] > MAX_CATEGORIES).any():
+    while (crowded := (surplus := np.bincount(column)[column] - MAX_CATEGORIES) > 0).any():
+        if least > rows:
+            raise inconsistent()
         least += least // 8 + 1
         counts = texts.keys.within(column[crowded], key[crowded], 1)
         crowded[crowded.copy()] = ~pool.open_at_least(counts, least, rows + least)
-        column, key = column[~crowded], key[~crowded]
+        before: Ints = np.cumsum(crowded) - crowded
+        dropped = crowded & (before - before[np.searchsorted(column, column)] < surplus)
+        column, key = column[~dropped], key[~dropped]
     order = np.lexsort([_open_ranks(pool, column, texts.keys.within(column, key, 1), rows), column])
     lists: list[list[str]] = [[] for _ in columns]
     words = texts.open_spellings(pool, column[order], key[order])

@@ -90,4 +90,5 @@ def _just_under(keys: Words) -> Floats:
     under, at = np.where(both >= _SIGN, both ^ _SIGN, ~both).view(np.float32)
     under = np.where(at == 0, np.nextafter(at, -np.ones_like(at)), under)
     middle = (under.astype(np.float64) + at) / 2
-    return np.where(middle.astype(np.float32) < at, middle, np.nextafter(middle, -np.inf))
+    edges: Floats = np.where(middle.astype(np.float32) < at, middle, np.nextafter(middle, -np.inf))
+    return edges

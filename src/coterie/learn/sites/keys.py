@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from coterie.arrays import Ints, Words
+from coterie.errors import CoterieError
 from coterie.mpc.pool import Pool
 
 
@@ -42,9 +43,25 @@ def open_frequent(
     for bit in reversed(range(keys.bits)):
         if not len(column):
             break
-        column, key = np.repeat(column, 2), np.add.outer(key, np.array([0, 1 << bit], np.uint64)).ravel()
-        kept = pool.open_at_least(keys.within(column, key, 1 << bit), least, rows + least)
+        column, key = (
+            np.repeat(column, 2),
+            np.add.outer(key, np.array([0, 1 << bit], np.uint64)).ravel(),
+        )
+        counts = keys.within(column, key, 1 << bit)
+        kept = (
+            pool.open_any(counts > 0)
+            if least == 1
+            else pool.open_at_least(counts, least, rows + least)
+        )
         column, key = column[kept], key[kept]
         if most is not None and len(key) > most:
             return None
+        if len(key) > len(keys.columns) * (rows // least):
+            raise inconsistent()
     return column, key
+
+
+def inconsistent() -> CoterieError:
+    return CoterieError(
+        "The sites' counts do not add up. Check that all run the same version of Coterie."
+    )

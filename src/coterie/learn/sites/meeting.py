@@ -1,16 +1,18 @@
 """The start of any training on a horizontal table: the sites settle its columns and classes.
 
 Semi-honest. The openings are those of `categories`, the total of rows, and for each column whether
-any site holds text in it. `disclosure` says so in words.
+any site holds text in it and, among three or more, how many have values. `disclosure` says so in
+words. A sum hides a site only among three, so a column that fewer have is left out.
 """
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from coterie.data import labels
-from coterie.data.schema import MAX_COLUMNS, MAX_ROWS, fold
+from coterie.data.schema import MAX_COLUMNS, MAX_ROWS, find_column, fold
 from coterie.data.table import Table
 from coterie.disclosure import Disclosure
 from coterie.errors import CoterieError
@@ -29,7 +31,8 @@ def disclosure(sites: int) -> Disclosure:
         "limit. They are compared on shares."
         if sites == 2
         else "Counts of rows over all sites, never one site's: by ranges of values, and by the "
-        "first bits of texts' hashes."
+        "first bits of texts' hashes. How many sites have values in each column. Where the "
+        "question is whether any site has something, also whether any other than oneself does."
     )
     told = (
         "The names of the columns, which all sites share, and whether any site has text in each.",
@@ -42,13 +45,14 @@ def disclosure(sites: int) -> Disclosure:
         "its number of rows, and any category or class that you lack."
         if sites == 2
         else "Sites that collude can subtract their own rows, and have the sums over the rest. If "
-        "one site has nearly all the rows, or the only ones of a kind, sums describe that site."
+        "one site has nearly all the rows, or the only ones of a class or range, sums describe it, "
+        "and two such sites can each work out the other's."
     )
     again = "Two runs that differ only in one site's rows give away the difference."
     return Disclosure(
         reveals=told,
         learns=("The same.",),
-        hidden=("Your ids and rows, and the spelling of any rare text.",),
+        hidden=("Your ids and rows, and the spelling of any rare text but a label.",),
         follows=(follows, again),
     )
 
@@ -57,26 +61,28 @@ def disclosure(sites: int) -> Disclosure:
 class Meeting:
     pool: Pool
     identity: dict[str, Any]  # the fields of a `ModelManifest`
+    table: Table  # this site's, with gaps for the values that are left out
     rows: int  # over all sites
     columns: list[Column]  # the same at every site, in the first one's order and spelling
 
-    def open_classes(self, table: Table, most: int) -> list[str] | None:
+    def open_classes(self, most: int) -> list[str] | None:
         """All sites' labels in order, as `labels.classes` gives them; None if over `most`."""
-        own = labels.classes(table)
+        table, own = self.table, labels.classes(self.table)
         if self.pool.open_any(np.array([own is None or len(own) > most]))[0]:
             return None
-        words = open_distinct(self.pool, labels.words(table), self.rows, _SPELLINGS * most)
+        spellings = most * (_SPELLINGS if self.open_has_text_label() else 1)
+        words = open_distinct(self.pool, labels.words(table), self.rows, spellings)
         found = None if words is None else labels.in_order(words, table.schema)
         return found if found is not None and len(found) <= most else None
 
-    def open_has_text_label(self, table: Table) -> bool:
-        text = not table.frame[str(table.schema.label)].dtype.is_numeric()
+    def open_has_text_label(self) -> bool:
+        text = not self.table.frame[str(self.table.schema.label)].dtype.is_numeric()
         return bool(self.pool.open_any(np.array([text]))[0])
 
 
 def meet(links: Links, table: Table) -> Meeting:
     schema = table.schema
-    labels.require_labels(table)
+    require_crowd(table)
     amounts = {role: getattr(schema, role) is not None for role in ("offset", "exposure")}
     links.agree({"positive": schema.positive, **amounts, "combine": schema.combine})
     names, pool = _common_columns(links, table), Pool(links)
@@ -86,10 +92,38 @@ def meet(links: Links, table: Table) -> Meeting:
     own_text = {fold(name) for name, kind in schema.features.items() if kind == "text"}
     is_text = pool.open_any(np.array([fold(name) in own_text for name in names], np.bool_))
     texts = [name for name, text in zip(names, is_text, strict=True) if text]
+    table, left_out = _open_crowded(pool, len(links.parties), table, names)
     lists = open_categories(pool, [table.texts(name).drop_nulls() for name in texts], rows)
     categories = dict(zip(texts, lists, strict=True))
     columns = [Column(name=name, categories=categories.get(name)) for name in names]
-    return Meeting(pool, new_identity(links, table, links.name), rows, columns)
+    identity = new_identity(links, table, links.name) | {"left_out": left_out}
+    return Meeting(pool, identity, table, rows, columns)
+
+
+def require_crowd(table: Table) -> None:
+    labels.require_labels(table)
+    weights = labels.weights(table)
+    if (len(table) if weights is None else np.count_nonzero(weights)) < FEWEST_ROWS:
+        raise CoterieError(
+            f"Each site needs at least {FEWEST_ROWS} rows with a weight above 0, or sums would "
+            "give its rows or another's away. Add rows, or leave this site out of the job."
+        )
+
+
+def _open_crowded(
+    pool: Pool, sites: int, table: Table, names: list[str]
+) -> tuple[Table, tuple[str, ...]]:
+    """The table without the values that sums would not hide, and the columns that lost some."""
+    own = [table.frame[find_column(name, list(table.schema.features))] for name in names]
+    counts = np.array([c.is_finite().sum() if c.dtype.is_float() else c.count() for c in own])
+    exposed = (counts < FEWEST_ROWS) & (sites == 2)
+    if sites > 2:
+        holders = pool.open_total((counts >= FEWEST_ROWS).astype(np.int64))
+        exposed = holders < 3
+        counts += holders  # so that a site with no values hears of the others' too
+    gaps = [pl.lit(None, own[at].dtype).alias(own[at].name) for at in np.flatnonzero(exposed)]
+    lost = tuple(names[at] for at in np.flatnonzero(exposed & (counts > 0)))
+    return table.with_frame(table.frame.with_columns(gaps)) if gaps else table, lost
 
 
 def _common_columns(links: Links, table: Table) -> list[str]:

@@ -4,15 +4,13 @@ Semi-honest. All learn each number column's count of values, mean and spread, an
 listed categories and of gaps. Sums of floats also open the largest site's part to within a factor
 of 256, which sets their scale. No smallest or largest value opens, and a term takes `FEWEST_ROWS`
 values, or as many rows with its mark and without. Between two sites, each can work out all of this
-for the other's rows, so a site keeps back a column in which it has only a few numbers.
+for the other's rows.
 """
 
 import numpy as np
-import polars as pl
 from scipy.linalg import norm
 
 from coterie.arrays import Floats
-from coterie.data.schema import fold
 from coterie.data.table import Table
 from coterie.errors import CoterieError
 from coterie.learn.design import Design, Term
@@ -41,19 +39,6 @@ def require_summable(table: Table) -> None:
                     f"Column {name!r} is beyond {_LARGEST:g} at {table.place(int(huge.argmax()))}. "
                     "Correct that value, or leave it empty."
                 )
-
-
-def without_lone_numbers(met: Meeting, table: Table) -> Table:
-    """With gaps for the numbers that the other of two sites could read from a sum."""
-    if met.pool.engine is None:
-        return table
-    numeric = {fold(column.name) for column in met.columns if column.categories is None}
-    gaps = [
-        pl.lit(None, pl.Float64).alias(name)
-        for name in table.schema.features
-        if fold(name) in numeric and np.isfinite(table.numbers(name)).sum() < FEWEST_ROWS
-    ]
-    return table.with_frame(table.frame.with_columns(gaps)) if gaps else table
 
 
 def open_design(met: Meeting, table: Table) -> Design:

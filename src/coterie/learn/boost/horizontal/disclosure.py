@@ -10,12 +10,13 @@ def training(sites: int, settings: BoostSettings) -> Disclosure:
     told = [
         "The bin edges, which are rough quantiles over all sites; any value that fills two bins; "
         "which ranges between them are empty; and whether a column has gaps or rare text.",
-        "The whole model: its starting value, with the totals of labels and weights behind it, "
-        "and every split, with the sums of gradients and hessians on both of its sides.",
+        "The whole model, with the sums of gradients and hessians on both sides of every split.",
+        "The totals of labels, weights and offsets that fit the starting value, and the largest "
+        "site's part of each, to a factor of 256.",
         f"For each tree, the size of the largest site's total gradient and hessian, to a factor of "
         f"{COARSE}.",
         "No histogram: splits are chosen on shares, and only each node's winner opens, with its "
-        "sums, even if it then proves too weak to keep."
+        "sums, even if it proves too weak to keep. If it is just too light, so does the next best."
         if sites == 2
         else "Each node's histogram of gradients and hessians, summed over all sites.",
     ]

@@ -72,24 +72,32 @@ class _Summed(_Pooled):
 
 class _Shared(_Pooled):
     def choose(self, left: Array, nodes: slice) -> Best:
-        entry = self._open_winners(left, nodes)
-        won, candidate = entry > 0, np.maximum(entry - 1, 0)
-        sums = self._open_pairs(left[candidate, np.arange(len(entry))] * won)
-        # The circuit rounds, and knows no bounds on leaves.
+        """The circuit rounds `min_child_weight`: first down, then up where that let a side pass."""
+        scales = Scales(self, _WIDTHS, np.full(self.count, 4 * self.units[0]), rounding=4)
+        least, which = self.settings.min_child_weight, np.arange(self.count)[nodes]
+        strict = scales.limit(least, least_units=2)
+        lenient = np.maximum(strict - 1, _WIDTHS.limit_of(np.zeros(1)))
+        entry, sums = self._open_winners(left, which, scales, lenient)
+        lighter = np.minimum(sums.imag, self.totals[1, nodes] - sums.imag)
+        if (again := (entry > 0) & (lighter < self.least_weight(nodes))).any():
+            entry[again], sums[again] = self._open_winners(
+                left[:, again], which[again], scales, strict
+            )
+        candidate = np.maximum(entry - 1, 0)
+        # It also rounds gains, and knows no bounds on leaves.
         gain = self.gains(sums.real, sums.imag, self.permitted[:, candidate], nodes)
-        return Best(gain * won, candidate, sums)
+        return Best(gain * (entry > 0), candidate, sums)
 
-    def _open_winners(self, left: Array, nodes: slice) -> Ints:
+    def _open_winners(
+        self, left: Array, nodes: Ints, scales: Scales, limit: Ints
+    ) -> tuple[Ints, Array]:
+        """Each node's winning candidate plus 1, or 0 for none, and that candidate's sums."""
         assert self.sites.pool.engine is not None
         gates = self.sites.pool.engine.gates
-        scales = Scales(self, _WIDTHS, np.full(self.count, 4 * self.units[0]), rounding=4)
         s = (left.real - means(self)[nodes] * left.imag) * scales.s[nodes]
         s, a = np.rint([s, left.imag * scales.a[nodes]]).astype(np.int64)
         shares = s + (a << _WIDTHS.s) + gates.public(scales.constant[nodes])
-        limit = scales.limit(self.settings.min_child_weight, least_units=2)
-        public = self.permitted, limit[nodes], scales.floor[nodes]
-        _, entry = best_on_shares(
-            gates, _WIDTHS, shares.T.view(np.uint64), *map(gates.public, public)
-        )
-        winners: Ints = np.minimum(from_bits(gates.open_to_all("winners", entry)), len(left))
-        return winners
+        public = map(gates.public, (self.permitted, limit[nodes], scales.floor[nodes]))
+        _, bits = best_on_shares(gates, _WIDTHS, shares.T.view(np.uint64), *public)
+        entry = np.minimum(from_bits(gates.open_to_all("winners", bits)), len(left))
+        return entry, self._open_pairs(left[entry - 1, np.arange(len(entry))] * (entry > 0))

@@ -5,6 +5,7 @@ or rare text, the sums behind the starting value, and under early stopping, whet
 improved the measure over all sites. A site's own measures stay with it.
 """
 
+import hashlib
 from functools import partial
 
 import numpy as np
@@ -23,7 +24,7 @@ from coterie.learn.boost.training import require_early_stopping_rows, terms
 from coterie.learn.models import checkpoints_for, prepared_like
 from coterie.learn.outcomes import Outcomes
 from coterie.learn.sites.edges import open_edges
-from coterie.learn.sites.meeting import Meeting, meet
+from coterie.learn.sites.meeting import Meeting, meet, require_crowd
 from coterie.net.links import Links
 
 
@@ -44,11 +45,14 @@ def train(
     validation = None if validation is None else prepared_like(table, validation)
     checkpoints = checkpoints_for(links, settings, table, validation)
     sites = meet(links, table)
+    table = sites.table
     task = Task.of(table, validation, settings, sites)
     own = Features(links.name, table, validation, settings, _open_bins(sites, table, settings))
     own.require_few_candidates()
     widen = partial(open_root, sites=sites)
     splits, forest, history = boost(task, own, [], settings, checkpoints, widen)
+    shape = np.concatenate([forest.owner, splits.feature, splits.high]).tobytes()
+    links.agree({"the trees' digest": hashlib.sha256(shape).hexdigest()})
     target = task.target.model_copy(update={"history": history})
     manifest = BoostManifest(
         **sites.identity, settings=settings, columns=sites.columns, target=target
@@ -70,6 +74,7 @@ def check(party: str, table: Table, settings: BoostSettings, validation: Table |
             "the columns themselves, which all sites share."
         )
     constraints(party, table, settings)
+    require_crowd(table)
     for rows in table, *([] if validation is None else [prepared_like(table, validation)]):
         labels.require_labels(rows)
         labels.weights(rows)
