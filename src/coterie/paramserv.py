@@ -135,6 +135,11 @@ def train_torch(
             "Clipping and noise would spoil the module's buffers, such as running variances. "
             "Use layers that have none, such as GroupNorm."
         )
+    if options.get("clip") and combine == "models" and any(optimizer.state.values()):
+        raise CoterieError(
+            "Clipping would spoil the optimiser's state, which is averaged with the models. "
+            'Give combine="gradients".'
+        )
     columns = [inputs] if isinstance(inputs, str) else inputs
     network = Network(module, loss, optimizer, columns, target)
     result = train(

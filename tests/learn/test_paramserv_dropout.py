@@ -131,6 +131,13 @@ def test_a_sum_that_may_have_opened_is_not_followed_by_its_twin(tmp_path):
         assert "c was lost while a sum was being opened" in str(error)
 
 
+def test_one_survivor_with_new_rows_does_not_cover_a_lost_site(tmp_path):
+    # a and d have one batch each, so b could take its own pushes from both sums and have c's.
+    options = {"min_sites": 3, "batch_size": 3, "balance": "cycle_max", "weighting": False}
+    for error in run(tmp_path, "abcd", ("c", "sending", 0), **options):
+        assert "c was lost while a sum was being opened" in str(error)
+
+
 def test_nobody_goes_on_without_the_listener(tmp_path):
     for error in run(tmp_path, "acd", ("a", "work", 1), min_sites=2):
         assert isinstance(error, PeerError) and error.peer == "a"

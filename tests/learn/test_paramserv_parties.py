@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from parties import run_parties
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
 from scipy.stats import kstest, norm
 
 from coterie import CoterieError, Dataset, PeerError, paramserv
@@ -329,3 +331,62 @@ def test_pytorch_with_adam_and_buffers_matches_local_workers(combine):
     assert model.keys() == twin.keys()
     for name, array in twin.items():
         assert_allclose(model[name], array, rtol=1e-5, atol=1e-8)
+
+
+def test_what_gradients_or_validate_write_into_the_model_stays_at_the_site():
+    def spoiling(model, batch=None):
+        model[1][...] = np.pi * 1e-9  # too little for the models to come apart
+        return 0.0 if batch is None else [np.zeros(()), np.zeros(())]
+
+    traffic, start = {}, [np.zeros(()), np.zeros(())]
+    options = {"model": start, "update": lambda model, gradients: model, "traffic": traffic}
+    across(rows_of(4, 4, 4), gradients=spoiling, validate=spoiling, **options)
+    assert np.float64(np.pi * 1e-9).tobytes() not in b"".join(traffic["a", "b"])
+
+
+def test_an_update_that_remembers_local_steps_is_refused():
+    def own(name):
+        velocity = np.zeros(())
+
+        def update(model, gradients):
+            velocity[...] = 0.9 * velocity + gradients[0]
+            return [model[0] - 1e-6 * velocity]
+
+        return {"update": update, "model": [np.ones(())]}
+
+    across(rows_of(4, 4, 4), own)  # with no local steps, it sees only sums
+    with pytest.raises(CoterieError, match="state in the model"):
+        across(rows_of(4, 4, 4), own, every="epoch")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"group": 99}, {"charged": -5}, {"counts": {}}, {"counts": {"total": 1, "avg": 0}}],
+)
+def test_a_standing_that_cannot_be_is_refused(tmp_path, change):
+    sites, saving = rows_of(4, 4, 4), {"checkpoint": tmp_path / "{party}", "resume": True}
+    across(sites, epochs=1, **saving)
+    with safe_open(tmp_path / "a", "numpy") as file:
+        header = json.loads(file.metadata()["coterie.paramserv"])
+    header["pact"] |= change
+    save_file(load_file(tmp_path / "a"), tmp_path / "a", {"coterie.paramserv": json.dumps(header)})
+    with pytest.raises(CoterieError, match="cannot be resumed"):
+        across(sites, **saving)
+
+
+def test_clipping_refuses_an_optimiser_that_already_has_state():
+    torch = pytest.importorskip("torch")
+    net = torch.nn.Linear(1, 1)
+    adam = torch.optim.Adam(net.parameters())
+    net(torch.ones(1)).backward()
+    adam.step()
+    with pytest.raises(CoterieError, match="optimiser's state"):
+        paramserv.train_torch(net, None, adam, rows_of(2)["a"], combine="models", clip=1)
+
+
+def test_the_disclosure_says_when_counts_combine():
+    def told(**options):
+        return " ".join(paramserv.disclosure(3, **options).follows)
+
+    assert "other two" in told(scheme="replicate_to_max") and "other two" not in told()
+    assert "other two" in told(balance="none", every="epoch")

@@ -51,6 +51,17 @@ def open_counts(sums: SecureSum, rows: int, options: Options) -> dict[str, int]:
     return counts
 
 
+def possible_counts(counts: dict[str, int], rows: int, options: Options) -> bool:
+    """Whether `open_counts` could have given these at a site with so many rows."""
+    total, extreme = needed(options)
+    names = ["total", "avg"] * total + ([extreme] if extreme else [])
+    return (
+        counts.keys() == set(names)
+        and all(0 < count < 1 << _BITS for count in counts.values())
+        and rows <= min(counts.get("total", rows), counts.get("max", rows))
+    )
+
+
 def balanced(data: Dataset, rows: int, counts: dict[str, int], options: Options, pad: Any) -> Share:
     size, balance, pace = options.batch_size, options.balance, _PACED_BY.get(options.balance)
     if options.scheme == "shuffle":

@@ -12,7 +12,8 @@ def disclosed(options: Options) -> Disclosure:
     common = Disclosure(
         reveals=(
             "All sites see the options, the arrays' names, shapes and types, and how long each "
-            "site takes. The listening site's starting model goes to all.",
+            "site takes. The listening site's model goes to all, at the start and after each "
+            "epoch.",
         ),
         learns=(f"You learn the model as it trains, and after each epoch {decisions}.",),
         hidden=("Your rows, your code and what validate returns are never sent.",),
@@ -36,7 +37,12 @@ def _counts(options: Options) -> Disclosure:
     if options.balance == "none":
         follows.append(
             "A counter among the pushed arrays, such as an optimiser's steps, tells the sites' "
-            "mean number of batches."
+            "mean number of batches, weighted as the pushes are."
+        )
+    if options.workers == 3 and total and (extreme or options.balance == "none"):
+        follows.append(
+            "With three sites, that and the total of rows can tell a site the counts of the other "
+            "two, though not which is whose."
         )
     return Disclosure(learns=tuple(learns), follows=tuple(follows))
 
@@ -50,6 +56,8 @@ def _summed(options: Options) -> Disclosure:
         "only one whose rows touch some weight, shows through the sum.",
         "Gradients can give away the rows behind them, above all those of small batches.",
         "A second run from the same start with one site fewer gives that site's pushes away.",
+        "A resume repeats the sums of an unfinished epoch. If only one site has changed its rows "
+        "or code, the others see the change in its pushes.",
     ]
     if 2 in (options.workers, options.min_sites):
         push = "clipped push with that site's noise" if options.noise else "push exactly"
@@ -60,7 +68,9 @@ def _summed(options: Options) -> Disclosure:
     if options.min_sites:
         follows.append(
             "If a site is lost, all learn its name. No sum is computed both with it and without, "
-            "but the change between nearby rounds gives a rough idea of its pushes."
+            "but the change between nearby rounds gives a rough idea of its pushes. All may also "
+            "learn whether any survivor uses all its rows in each push, and the lost site's last "
+            "vote on stopping."
         )
     if options.noise:
         follows.append(

@@ -12,10 +12,11 @@ from typing import Any
 from coterie.crypto.secure_sum import SecureSum
 from coterie.data.pipeline.dataset import Dataset
 from coterie.errors import CoterieError
-from coterie.learn.paramserv.balancing import balanced, open_counts
+from coterie.learn.paramserv.balancing import balanced, open_counts, possible_counts
 from coterie.learn.paramserv.hub import HubRounds
 from coterie.learn.paramserv.partition import counted
 from coterie.learn.paramserv.privacy import epsilon, require_accountant
+from coterie.learn.paramserv.settings import Options
 from coterie.learn.paramserv.state import Checkpoint, Epoch, Pact, State
 from coterie.learn.paramserv.summed import SummedRounds
 from coterie.learn.paramserv.training import Loop, Result
@@ -60,7 +61,7 @@ def train_at_site(
         run = options.model_dump(exclude={"epochs", "workers", "min_sites"})
         saved = Checkpoint(path, run | {"site": links.name, "rows": rows})
         state = saved.resumed(state, resume, options.epochs)
-    _catch_up(links, state)
+    _catch_up(links, state, rows, options)
     sums = SecureSum(links)
     if not (resumed := bool(state.pact.sites)):
         state.pact = Pact(list(links.parties), open_counts(sums, rows, options))
@@ -70,6 +71,11 @@ def train_at_site(
         state.history[-1].epsilon = epsilon(options.noise, state.pact.charged, options.delta)
     share = balanced(data, rows, state.pact.counts, options, pad)
     worker = Worker(links.parties.index(links.name), share, functions, options)
+    if state.pact.group > worker.groups:
+        raise CoterieError(
+            "The run cannot be resumed: a checkpoint is past the end of its epoch. "
+            "Give the rows and the checkpoints of one run."
+        )
     common = links, sums, worker, rows, functions, options, state
     pool = ThreadPoolExecutor(len(links.parties))
     try:
@@ -82,7 +88,7 @@ def train_at_site(
         pool.shutdown(wait=False)  # after a failure, its threads end when the links do
 
 
-def _catch_up(links: Links, state: State) -> None:
+def _catch_up(links: Links, state: State, rows: int, options: Options) -> None:
     """Take the state of the site that has come furthest; in a new run, the listener's model."""
     epochs = [(epoch.improved, epoch.sites, epoch.epsilon) for epoch in state.history]
     found = links.announce("standing", _Standing(state.pact, state.pushes, epochs), _Standing)
@@ -92,6 +98,13 @@ def _catch_up(links: Links, state: State) -> None:
         raise CoterieError(
             f"The checkpoint at {source} is of a run by {', '.join(lead.pact.sites)}. Resume with "
             "exactly those sites: the same sums with others would give a site's pushes away."
+        )
+    if min(lead.pact.group, lead.pact.charged, *lead.pushes) < 0 or (
+        lead.pact.sites and not possible_counts(lead.pact.counts, rows, options)
+    ):
+        raise CoterieError(
+            f"The checkpoint at {source} cannot be resumed: its counts are damaged, or do not fit "
+            "this site's rows. Give the rows and the checkpoints of one run."
         )
     state.model = model_from(links, source, state.model)
     if any(improved for improved, _, _ in lead.epochs):

@@ -16,7 +16,7 @@ import numpy as np
 
 from coterie.crypto.secure_sum import SecureSum
 from coterie.errors import CoterieError, PeerError
-from coterie.learn.paramserv.model import Model, mapped, named
+from coterie.learn.paramserv.model import Model, copied, mapped, named
 from coterie.learn.paramserv.privacy import epsilon, open_noisy_sum
 from coterie.learn.paramserv.settings import Options
 from coterie.learn.paramserv.state import Checkpoint, Epoch, State
@@ -46,6 +46,8 @@ class SummedRounds:
         self._state, self._checkpoint = state, checkpoint
         self._layout: Layout | None = None
         self._steps = 0
+        # Whether `update` takes both local steps and the sum, and has yet to be checked.
+        self._untried = options.combine != "models" and options.every not in ("batch", 1)
         self._repeating = resumed  # an earlier call may have opened this epoch's sums
         self._sending = False  # whether this step's masked push may have left
         self._verdict = False  # of the last vote
@@ -58,7 +60,8 @@ class SummedRounds:
             pact.charged += groups - pact.group
             self._unsaved = True
         while pact.group < groups:
-            push = self._worker.work(Task(state.model, record.epoch - 1, pact.group))
+            # A copy, since whatever is written into the listener's model goes to all.
+            push = self._worker.work(Task(copied(state.model), record.epoch - 1, pact.group))
             record.compute += push.seconds
             if self._together(partial(self._round, push)):
                 record.rows += push.rows
@@ -99,7 +102,23 @@ class SummedRounds:
         self._sending = True
         combined = self._open_combined(push.arrays)
         models = self._options.combine == "models"
+        if self._untried:
+            self._require_no_memory(combined)
+            self._untried = False
         state.model = combined if models else self._functions.step(state.model, combined)
+
+    def _require_no_memory(self, combined: Model) -> None:
+        """An `update` that remembered local steps would put them in the model, which is sent."""
+        one, other = (
+            copied(self._functions.step(copied(self._state.model), copied(combined)))
+            for _ in range(2)
+        )
+        if not all(named(mapped(partial(np.array_equal, equal_nan=True), one, other)).values()):
+            raise CoterieError(
+                "update gave two results for the same model and gradients, so it could carry this "
+                "site's own gradients to the others. Keep its state in the model, or give "
+                'every="batch".'
+            )
 
     def _open_combined(self, pushed: Model) -> Model:
         options, pact, sites = self._options, self._state.pact, len(self._links.parties)
@@ -176,10 +195,11 @@ class SummedRounds:
         steps, _, verdict = found[ahead]
         model = model_from(links, ahead, state.model)
         spent = any(sending for at, sending, _ in found.values() if at == steps)
-        if spent and not self._sums.open_any(np.array([self._worker.varies]))[0]:
+        # All must have new rows: were one alone in that, it could take its own from both sums.
+        if spent and self._sums.open_any(np.array([not self._worker.varies]))[0]:
             raise PeerError(
                 stopped.peer,
-                "was lost while a sum was being opened, and the next would differ from it by that "
+                "was lost while a sum was being opened, and the next could differ from it by that "
                 "site's push alone. Resume with all sites.",
             )
         if self._steps < steps:

@@ -61,7 +61,7 @@ class Loop:
                 "look for missing values in the rows."
             )
         if self.validate:
-            record.metrics = _metrics(self.validate(state.model))
+            record.metrics = _metrics(self.validate(copied(state.model)))
         if self.options.patience:
             if "loss" not in record.metrics:
                 raise CoterieError('patience needs a loss. Return one named "loss" from validate.')

@@ -54,7 +54,7 @@ def recv_model(channel: Channel, like: Model, part: bool = False) -> Model:
     room = _GROWTH * sum(array.size + 1 for array in named(like).values())
     arrays: dict[str, Array] = {}
     for name, (kind, shape) in channel.recv_json("layout", Layout).items():
-        room -= math.prod(max(side, 1) for side in shape)
+        room -= math.prod(max(side, 1) for side in shape[:32])
         if kind not in _TYPES or len(shape) > 32 or min(shape, default=0) < 0 or room < 0:
             raise channel.refusal("layout")
         dtype = np.dtype(kind).newbyteorder("<")
