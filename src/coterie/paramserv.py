@@ -122,7 +122,7 @@ def train_torch(
     **options: Any,
 ) -> Result:
     """Train a PyTorch module in place on `loss(module(*inputs), target)`. Options are `train`'s."""
-    from coterie.interop.torch import Network, arrays_of, load
+    from coterie.interop.torch import Network, arrays_of, frozen_digest, load
 
     combine, sync = options.get("combine", "gradients"), options.get("sync")
     if combine != "models" and (combine == "sum" or sync == "asp") and list(module.buffers()):
@@ -140,6 +140,10 @@ def train_torch(
             "Clipping would spoil the optimiser's state, which is averaged with the models. "
             'Give combine="gradients".'
         )
+    if options.get("on") == "parties" and isinstance(data, Dataset):
+        from coterie.app.party import current_links
+
+        current_links().agree({"the digest of frozen parameters": frozen_digest(module)})
     columns = [inputs] if isinstance(inputs, str) else inputs
     network = Network(module, loss, optimizer, columns, target)
     result = train(

@@ -87,11 +87,11 @@ def test_each_family_on_skewed_sites_and_scales(family, label, roles, sites):
     assert_matches_statsmodels(part, table_of(frame, label, **roles), family)
 
 
-@pytest.mark.parametrize(("sites", "dealer"), [(2, True), (6, False)])
+@pytest.mark.parametrize(("sites", "dealer"), [(2, True), (5, False)])
 def test_a_site_may_lack_categories_values_and_variety(sites, dealer):
     frame, row = mixed_frame(900).sort("colour"), pl.int_range(900)
     frame = frame.with_columns(
-        age=pl.when(row >= 300).then("age"),
+        age=pl.when(row >= 150).then("age"),
         spend=pl.when(row >= 300).then("spend").otherwise(2.5),
         same=0.1,
         empty=pl.lit(None, pl.Float64),

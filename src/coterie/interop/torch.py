@@ -1,5 +1,6 @@
 """A `Dataset` for PyTorch's DataLoader, and a module for the parameter server."""
 
+import hashlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
@@ -139,6 +140,12 @@ def load(model: Arrays, module: Any, optimizer: Any = None) -> None:
         for name in model.keys() - tensors.keys():
             parameter, _, key = name.rpartition(":")
             optimizer.state[tensors[parameter]][key] = torch.tensor(model[name])
+
+
+def frozen_digest(module: Any) -> str:
+    """Of the parameters that are not trained, and so are no part of the model."""
+    frozen = [p.detach().numpy().tobytes() for p in module.parameters() if not p.requires_grad]
+    return hashlib.sha256(b"".join(frozen)).hexdigest()
 
 
 def _trained(module: Any) -> dict[str, Any]:
