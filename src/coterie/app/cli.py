@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from coterie.app import records_cli
+from coterie.app import artefacts_cli, audit_cli, records_cli, serve_cli
 from coterie.errors import CoterieError
 
 if TYPE_CHECKING:
@@ -23,6 +23,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they can print variables, which hold private data
 )
 
+app.add_typer(serve_cli.app)
+app.add_typer(artefacts_cli.app)
+app.add_typer(audit_cli.app, name="audit")
 app.add_typer(records_cli.app, name="records")
 
 JobFile = Annotated[Path, typer.Argument(metavar="JOB", help="The job file.")]
