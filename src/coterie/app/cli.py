@@ -125,8 +125,11 @@ def run(
         str | None,
         typer.Option(metavar="HOST:PORT", help="Where to listen, if not at the job's address."),
     ] = None,
+    checkpoint_every: Annotated[
+        float, typer.Option(metavar="SECONDS", min=0, help="How often training saves its progress.")
+    ] = 5,
 ) -> None:
-    """Run your party's side of the job."""
+    """Run your party's side of the job. Run it again to go on after a failure."""
     from coterie.app import terminal
     from coterie.app.job import load_job
     from coterie.app.party import linked
@@ -142,7 +145,7 @@ def run(
         with terminal.progress_bars(), linked(job, party, key, wait, listen):
             yield
 
-    terminal.show_runs({party: run_party(loaded, party, out, stage)}, out)
+    terminal.show_runs({party: run_party(loaded, party, out, stage, checkpoint_every)}, out)
 
 
 def main() -> None:

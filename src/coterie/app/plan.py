@@ -24,6 +24,7 @@ CONNECTING = Disclosure(
         "Your party's name, certificate, network address and version of Coterie.",
         "The steps and their settings, which must match, and whether you hold the label.",
         "How long you take over each step, and whether you fail.",
+        "Which steps and checkpoints you can resume, and so whether your inputs have changed.",
     ),
     learns=("The same of each other party.",),
     hidden=("Your file paths, your column names and the text of your errors.",),

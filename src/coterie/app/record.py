@@ -16,6 +16,7 @@ class StepRecord(BaseModel):
     metrics: dict[str, int | float]
     notes: tuple[str, ...]
     warnings: tuple[str, ...] = ()
+    skipped: bool = False  # an earlier run finished it, and these are that run's figures
 
 
 class Failure(BaseModel):

@@ -3,9 +3,12 @@
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
 
 from coterie.app.job import Job
 from coterie.app.party import all_links, serve, with_dealer
@@ -14,23 +17,34 @@ from coterie.app.record import RunRecord, StepRecord
 from coterie.app.report.figures import Figure
 from coterie.app.report.page import render
 from coterie.app.results import Results
+from coterie.app.resuming import Lineage, Receipt, restore
 from coterie.app.simulation import Simulation
 from coterie.app.steps.base import Result
 from coterie.arrays import warm_up
+from coterie.errors import CoterieError
+from coterie.net.interrupt import interruptible
+from coterie.net.links import Links
 from coterie.store import checkpoints
 
 # Entered once the party's inputs have passed their checks, and left after its last step.
 Stage = Callable[[Plan], AbstractContextManager[object]]
 
 
-def run_party(job: Job, party: str, out: Path, stage: Stage = nullcontext) -> RunRecord:
+def run_party(
+    job: Job,
+    party: str,
+    out: Path,
+    stage: Stage = nullcontext,
+    checkpoint_every: float = checkpoints.EVERY,
+) -> RunRecord:
     """Play one party, writing into `out`/`party`. `stage` opens the links unless they are open."""
-    run = _Run(job, party, out)
+    run = _Run(job, party, out, checkpoint_every)
     with run.recorded(), stage(run.prepare()):
         links = all_links()
         links.agree(job.terms())
-        for name in job.steps:
-            run.perform(name)
+        with interruptible(links):
+            for name in job.steps:
+                run.perform(name)
         # A step can be local, so nobody reports success until all have got this far.
         links.announce("finished", True, bool)
         shutil.rmtree(run.results.checkpoints, ignore_errors=True)
@@ -59,8 +73,8 @@ def _results(job: Job, party: str, out: Path) -> Results:
 
 
 class _Run:
-    def __init__(self, job: Job, party: str, out: Path) -> None:
-        self.job, self.plan = job, Plan(job, party)
+    def __init__(self, job: Job, party: str, out: Path, checkpoint_every: float) -> None:
+        self.job, self.plan, self.checkpoint_every = job, Plan(job, party), checkpoint_every
         self.results = _results(job, party, out)
         self.record = RunRecord(
             party=party, parties=list(job.parties), dealer=job.dealer, job_digest=job.digest()
@@ -71,26 +85,63 @@ class _Run:
     @contextmanager
     def recorded(self) -> Iterator[None]:
         """Keep run.json and the report true, however the block ends."""
-        self._publish()
-        try:
-            yield
-            self.record.status = "ok"
-        except BaseException as error:
-            self.record.fail(error, self.current)
-            raise
-        finally:
-            self._publish()
+        with self.results.claimed():
+            try:
+                self._publish()
+                yield
+                self.record.status = "ok"
+                self._publish()
+            except BaseException as error:
+                self.record.fail(error, self.current)
+                self.results.free_reserve()
+                with suppress(CoterieError):  # the first error is the one to tell
+                    self._publish()
+                raise
 
     def prepare(self) -> Plan:
         self.plan = make_plan(self.job, self.record.party)
+        self.lineage = Lineage(self.plan)
         warm_up()
         return self.plan
 
     def perform(self, name: str) -> None:
-        self.current, links = name, all_links()
+        self.current = name
+        if all_links().name == self.job.dealer:
+            self.record.steps[name] = self._timed(name, _deal)[1]
+        else:
+            with with_dealer(self.job.dealer) as links:
+                self.record.steps[name], self.figures[name] = self._obtain(links, name)
+            self._forget_unneeded()
+        self.current = None
+        self.results.write_record(self.record)
+
+    def _obtain(self, links: Links, name: str) -> tuple[StepRecord, tuple[Figure, ...]]:
+        try:
+            earlier = Receipt.model_validate(self.results.receipt(name))
+        except ValidationError:
+            earlier = None
+        stamp, finished = self.lineage.settle(links, name, earlier)
+        if earlier and finished:
+            return earlier.record.model_copy(update={"skipped": True}), earlier.figures()
+
+        job, values, receipt = self.job, self.plan.values, dict[str, Any]()
+        for reference in job.inputs(name).values():
+            if reference not in values:
+                values[reference] = restore(job, reference, self.results.folder)
+        inputs = {key: values[reference] for key, reference in job.inputs(name).items()}
+        progress = checkpoints.keeping(self.results.checkpoints / name, self.checkpoint_every)
+        with progress, self.results.step(name, receipt) as folder:
+            result, record = self._timed(name, partial(job.steps[name].run, inputs, folder))
+            given = self.lineage.given(name)
+            receipt |= Receipt.of(given, stamp, record, result.figures).model_dump()
+        values.update(zip(job.outputs(name), result.outputs, strict=True))
+        return record, result.figures
+
+    def _timed(self, name: str, work: Callable[[], Result]) -> tuple[Result, StepRecord]:
+        links = all_links()
         started, sent = time.perf_counter(), links.bytes_sent
-        result = self._deal() if links.name == self.job.dealer else self._compute(name)
-        self.record.steps[name] = StepRecord(
+        result = work()
+        return result, StepRecord(
             op=self.job.steps[name].op,
             seconds=round(time.perf_counter() - started, 6),
             bytes_sent=links.bytes_sent - sent,
@@ -99,26 +150,19 @@ class _Run:
             notes=result.notes,
             warnings=result.warnings,
         )
-        self.current, self.figures[name] = None, result.figures
-        self.results.write_record(self.record)
 
-    def _deal(self) -> Result:
-        serve()
-        return Result((), rows=0)
-
-    def _compute(self, name: str) -> Result:
+    def _forget_unneeded(self) -> None:
         job, values = self.job, self.plan.values
-        inputs = {key: values[reference] for key, reference in job.inputs(name).items()}
-        progress = checkpoints.keeping(self.results.checkpoints / name)
-        with with_dealer(job.dealer), progress, self.results.step(name) as folder:
-            result = job.steps[name].run(inputs, folder)
-        values.update(zip(job.outputs(name), result.outputs, strict=True))
-        remaining = job.steps.keys() - self.record.steps.keys() - {name}
+        remaining = job.steps.keys() - self.record.steps.keys()
         needed = {reference for later in remaining for reference in job.inputs(later).values()}
         for reference in values.keys() - needed:
             del values[reference]
-        return result
 
     def _publish(self) -> None:
         self.results.write_record(self.record)
         self.results.write_report(render(self.plan, self.record, self.figures))
+
+
+def _deal() -> Result:
+    serve()
+    return Result((), rows=0)

@@ -4,15 +4,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+import polars as pl
+
 from coterie.app.steps.base import Kind, Preview, Result, Seat, Step
-from coterie.data.output import write_csv
+from coterie.data.output import replacing_file, write_csv
 from coterie.disclosure import Disclosure
 from coterie.learn.join import require_vertical
 from coterie.learn.models import prepared_like
-from coterie.learn.scores import side_by_side
-from coterie.store.manifest import Manifest, write_manifest
+from coterie.learn.scores import Scores, side_by_side
+from coterie.store.manifest import Manifest, read_manifest, write_manifest
 
 PREDICTIONS, CONTRIBUTIONS = "predictions.csv", "contributions.csv"
+_EXACT = "scores.parquet"  # all that later steps take, for a resumed run
 _ALONE = Disclosure(hidden=("Your rows and scores: you hold the whole model, and send nothing.",))
 
 
@@ -22,6 +25,8 @@ class ScoresManifest(Manifest):
     rows: int
     file: str | None = None  # only the label holder has one
     classes: list[str] | None = None
+    objective: str = ""
+    power: float | None = None
 
 
 class Predict(Step):
@@ -58,7 +63,7 @@ class Predict(Step):
             write_manifest(folder, ScoresManifest(rows=rows))
             return Result((None,), rows, notes=("The scores go to the label holder only.",))
         write_csv(scores.to_frame(), folder / PREDICTIONS)
-        write_manifest(folder, ScoresManifest(rows=rows, file=PREDICTIONS, classes=scores.classes))
+        _save_scores(scores, folder)
         what = f"probability of {scores.classes[-1]!r}" if scores.classes else "predicted value"
         what = "likeliest class and probabilities" if scores.prediction.ndim == 2 else what
         notes = [f"{PREDICTIONS} holds each row's {what}."]
@@ -66,3 +71,29 @@ class Predict(Step):
             write_csv(side_by_side([*scores.ids, *scores.contributions]), folder / CONTRIBUTIONS)
             notes.append(f"{CONTRIBUTIONS} holds the parts that add up to each row's margin.")
         return Result((scores,), rows, notes=tuple(notes))
+
+
+def _save_scores(scores: Scores, folder: Path) -> None:
+    label = None if scores.label is None else scores.label.to_frame()
+    frames = {"ids": scores.ids, "label": label, "contributions": scores.contributions}
+    arrays = {name: getattr(scores, name) for name in ("prediction", "truth", "weight", "alone")}
+    columns = [frame.to_struct(name) for name, frame in frames.items() if frame is not None]
+    columns += [pl.Series(name, array) for name, array in arrays.items() if array is not None]
+    with replacing_file(folder / _EXACT) as file:
+        pl.DataFrame(columns).write_parquet(file, compression="lz4", statistics=False)
+    described = {name: getattr(scores, name) for name in ("classes", "objective", "power")}
+    write_manifest(folder, ScoresManifest(rows=len(scores.ids), file=PREDICTIONS, **described))
+
+
+def load_scores(folder: Path) -> Scores | None:
+    manifest = read_manifest(folder, ScoresManifest)
+    if manifest.file is None:
+        return None
+    with (folder / _EXACT).open("rb") as file:
+        found: dict[str, Any] = {
+            column.name: column.struct.unnest() if column.dtype == pl.Struct else column.to_numpy()
+            for column in pl.read_parquet(file)
+        }
+    if "label" in found:
+        found["label"] = found["label"].to_series()
+    return Scores(**found, **manifest.model_dump(include={"classes", "objective", "power"}))

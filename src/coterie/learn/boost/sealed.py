@@ -30,6 +30,7 @@ from coterie.mpc.gates import Gates, from_bits
 from coterie.mpc.pair import PairSupply
 from coterie.net.channel import Channel
 from coterie.progress import track
+from coterie.store.checkpoints import Arrays, Checkpoints
 
 
 class SealedPartner:
@@ -84,10 +85,11 @@ class SealedHost:
             self._gates = Gates(PairSupply(channel, first=False))
             self._product = product.Host(channel, own.matrix, self._widths.total)
 
-    def help(self) -> list[list[Win]]:
+    def help(self, checkpoints: Checkpoints) -> list[list[Win]]:
         """What we won in each tree that the model keeps."""
-        own, trees = self._own, list[list[Win]]()
-        for _ in track(range(self._settings.n_estimators), "growing trees"):
+        own, trees = self._own, _read_wins(checkpoints.saved, checkpoints.done * self._outputs)
+        rounds = range(checkpoints.done + 1, self._settings.n_estimators + 1)
+        for done in track(rounds, "growing trees"):
             newest = [self._tree(own.permitted(len(trees) + i)) for i in range(self._outputs)]
             trees += newest
             if own.validation is not None:
@@ -96,6 +98,7 @@ class SealedHost:
                     self._lookup.open_bits(directions)
             if not self._channel.recv_count("go on", 1):
                 break
+            checkpoints.after(done, lambda: _wins_as_arrays(trees))  # noqa: B023
         return trees[: self._channel.recv_count("trees kept", len(trees))]
 
     def _tree(self, permitted: Flags) -> list[Win]:
@@ -121,3 +124,15 @@ class SealedHost:
         self._lookup.open_bits(table.reshape(-1, matrix.rows))
         self._channel.send("monotone", self._own.direction[winners])
         return winners
+
+
+def _wins_as_arrays(trees: list[list[Win]]) -> Arrays:
+    wins = [(tree, win.depth, win.candidate) for tree, won in enumerate(trees) for win in won]
+    return {"wins": np.array(wins, np.int64).reshape(-1, 3)}
+
+
+def _read_wins(arrays: Arrays, count: int) -> list[list[Win]]:
+    trees: list[list[Win]] = [[] for _ in range(count)]
+    for tree, depth, candidate in arrays["wins"].tolist() if count else ():
+        trees[tree].append(Win(depth, candidate))
+    return trees

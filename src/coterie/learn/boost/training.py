@@ -12,7 +12,7 @@ from coterie.learn.boost.sealed import SealedHost, SealedPartner
 from coterie.learn.boost.settings import BoostSettings
 from coterie.learn.boost.task import Task
 from coterie.learn.join import require_aligned
-from coterie.learn.models import begin_training, prepared_like
+from coterie.learn.models import begin_training, checkpoints_for, prepared_like
 from coterie.net.links import Links, in_parallel
 
 
@@ -27,13 +27,14 @@ def train(
         require_aligned(links, validation)
         validation = prepared_like(table, validation)
     task = Task.of(table, validation, settings) if links.name == identity["label_holder"] else None
+    checkpoints = checkpoints_for(links, settings, table, validation)
     own = Features(links.name, table, validation, settings)
     manifest = partial(
         BoostManifest, **identity, settings=settings.seen_by(links.name), columns=own.splits.columns
     )
     if task is None:
         own.require_few_candidates()
-        wins = SealedHost(links.channels[identity["label_holder"]], own, settings).help()
+        wins = SealedHost(links.channels[identity["label_holder"]], own, settings).help(checkpoints)
         return Part(manifest(target=None), *tally(wins, own.splits, settings.max_depth))
 
     # The model without partners is trained while we wait for them to prepare their columns.
@@ -41,7 +42,7 @@ def train(
         alone = pool.submit(boost, task, own, [], settings)
         meet = partial(SealedPartner, rows=len(table), outputs=len(task.target.start))
         partners = in_parallel(meet, list(links.channels.values()))
-    splits, forest, history = boost(task, own, partners, settings)
+    splits, forest, history = boost(task, own, partners, settings, checkpoints)
     for partner in partners:
         partner.keep(len(forest.root))
     target = task.target.model_copy(update={"history": history})

@@ -6,11 +6,12 @@ never does, one more: whether the coefficients stayed in range. IRLS ends with o
 whether some combination of terms was too faint for fixed point to fit.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from coterie.arrays import Flags
+from coterie.arrays import Array, Flags
 from coterie.crypto.aes import Stream, derive_key
 from coterie.learn.glm.families import Family, caution_at
 from coterie.learn.glm.settings import GlmSettings
@@ -18,6 +19,7 @@ from coterie.mpc import circuits
 from coterie.mpc.fixed import BITS, Shared, stack, total
 from coterie.mpc.linear import COLUMN_BITS, Columns, Factored
 from coterie.progress import track
+from coterie.store.checkpoints import Checkpoints
 
 COEFFICIENT_BITS = 26
 LARGEST_COEFFICIENT = 1000
@@ -61,9 +63,9 @@ class Fit:
     degenerate: bool = False
 
 
-def irls(problem: Problem, settings: GlmSettings) -> Fit:
-    family, beta, hessian = problem.family, _zeros(problem), None
-    for done in track(range(1, settings.iterations + 1), "iterating"):
+def irls(problem: Problem, settings: GlmSettings, checkpoints: Checkpoints) -> Fit:
+    family, beta, hessian = problem.family, _start(problem, checkpoints), None
+    for done in passes(settings, checkpoints, lambda: beta.words, "iterating"):  # noqa: B023
         pulls, curvatures = [], []
         for batch in problem.batches:
             pull, curvature = family.derivatives(
@@ -80,16 +82,16 @@ def irls(problem: Problem, settings: GlmSettings) -> Fit:
     return Fit(beta, done, False)
 
 
-def sgd(problem: Problem, settings: GlmSettings) -> Fit:
+def sgd(problem: Problem, settings: GlmSettings, checkpoints: Checkpoints) -> Fit:
     """The result is the mean over the last half epoch, which is much less noisy than the last
     step."""
-    beta, batches = _zeros(problem), problem.batches
+    beta, batches = _start(problem, checkpoints), problem.batches
     rows = sum(batch.x.rows for batch in batches)
     weight = 2**problem.log_rows / rows  # of an average row
     missing = 1.0 if problem.weighted else weight
     rate = settings.learning_rate * missing / weight / max(batch.x.rows for batch in batches)
     fraction, exponent = np.frexp(rate)
-    for done in track(range(1, settings.iterations + 1), "epochs"):
+    for done in passes(settings, checkpoints, lambda: beta.words, "epochs"):  # noqa: B023
         order = Stream(derive_key("sgd", settings.seed, done)).permutation(len(batches))
         pulls, visited = [], []
         for batch in (batches[index] for index in order):
@@ -120,8 +122,19 @@ def open_regular(beside: Shared, hessian: Factored) -> bool:
     return _open(beside, hessian.regular(), "regular")
 
 
-def _zeros(problem: Problem) -> Shared:
-    return problem.penalty.engine.public(np.zeros(problem.penalty.shape), COEFFICIENT_BITS)
+def passes(
+    settings: GlmSettings, checkpoints: Checkpoints, beta: Callable[[], Array], what: str
+) -> Iterator[int]:
+    """The numbers of the iterations still to do. Between them, `beta()` may be saved."""
+    for done in track(range(checkpoints.done + 1, settings.iterations + 1), what):
+        yield done
+        if done < settings.iterations:
+            checkpoints.after(done, lambda: {"beta": beta()})
+
+
+def _start(problem: Problem, checkpoints: Checkpoints) -> Shared:
+    words = checkpoints.saved.get("beta", np.zeros(problem.penalty.shape, np.uint64))
+    return Shared(problem.penalty.engine, words, COEFFICIENT_BITS)
 
 
 def _descent(problem: Problem, pull: Shared, beta: Shared) -> Shared:

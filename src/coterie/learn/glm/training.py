@@ -18,7 +18,7 @@ from coterie.learn.glm.model import GlmManifest, Part, Target
 from coterie.learn.glm.plain import plain_irls
 from coterie.learn.glm.settings import FamilyName, GlmSettings
 from coterie.learn.glm.task import choose_family, choose_penalty
-from coterie.learn.models import begin_training
+from coterie.learn.models import begin_training, checkpoints_for
 from coterie.learn.outcomes import Outcomes
 from coterie.mpc.engines import engine_for
 from coterie.mpc.linear import MAX_ROWS_AT_ONCE, MAX_SOLVED, Columns
@@ -67,7 +67,8 @@ def train(links: Links, table: Table, settings: GlmSettings) -> Part:
         weighted = links.announce("weighted", table.schema.weight is not None, bool)[holder]
     tolerance = engine.private(settings.tol * task.folded.curvature**2 if task else 0, 50)
     problem = solvers.Problem(family, batches, shared_penalty, log_rows, tolerance, weighted)
-    fit = (solvers.irls if settings.solver == "irls" else solvers.sgd)(problem, settings)
+    solve = solvers.irls if settings.solver == "irls" else solvers.sgd
+    fit = solve(problem, settings, checkpoints_for(links, settings, table))
     if not fit.converged and not solvers.open_in_range(fit.beta):
         fix = (
             "Lower learning_rate, or use the default solver"

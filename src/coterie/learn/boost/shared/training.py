@@ -5,6 +5,7 @@ settings, the loss and the numbers of rows and candidates, and on nothing else.
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
@@ -22,12 +23,13 @@ from coterie.learn.boost.shared.units import MARGIN_BITS, SUM_BITS, Inputs
 from coterie.learn.boost.shared.walk import sum_of_leaves
 from coterie.learn.boost.task import Task
 from coterie.learn.boost.training import terms
-from coterie.learn.models import begin_training
+from coterie.learn.models import begin_training, checkpoints_for
 from coterie.mpc import functions
 from coterie.mpc.engines import engine_for
 from coterie.mpc.fixed import BITS, Shared, clip, stack
 from coterie.net.links import Links
 from coterie.progress import track
+from coterie.store.checkpoints import Checkpoints
 
 MAX_DEPTH = 12  # trees are full, so each level doubles the work
 _LOGISTIC, _SQUARED = "binary:logistic", "reg:squarederror"
@@ -45,11 +47,11 @@ def train(links: Links, table: Table, settings: BoostSettings) -> Part:
     own = Features(links.name, table, None, settings)
     own.require_few_candidates()
     inputs = Inputs.of(task, settings) if task else Inputs.zeros(len(table))
-    logistic = _open_loss(links, task)
+    logistic, checkpoints = _open_loss(links, task), checkpoints_for(links, settings, table)
 
     with ThreadPoolExecutor(1) as pool:
         alone = pool.submit(boost, task, own, [], settings) if task else None
-        trees = _boost(links, own, own.splits.read(table), inputs, logistic, settings)
+        trees = _boost(links, own, own.splits.read(table), inputs, logistic, settings, checkpoints)
     target = SharedTarget(**task.target.model_dump(), scale=inputs.scale) if task else None
     manifest = SharedManifest(
         **identity, settings=settings.seen_by(links.name), columns=own.splits.columns, target=target
@@ -71,6 +73,7 @@ def _boost(
     inputs: Inputs,
     logistic: bool,
     settings: BoostSettings,
+    checkpoints: Checkpoints,
 ) -> Trees:
     counts = open_counts(links, own.matrix)
     if not any(counts.values()):
@@ -82,20 +85,26 @@ def _boost(
     contest = Contest(engine, links.name, counts, inputs)
     grower = Grower(own.matrix, LeftSums(links, own.matrix, counts), contest, settings)
     y, margin = engine.private(inputs.y, MARGIN_BITS), engine.private(inputs.margin, MARGIN_BITS)
-    chosen = np.empty((settings.n_estimators, 2**settings.max_depth - 1), np.int64)
-    leaves = np.empty((len(chosen), 2**settings.max_depth), np.uint64)
+    chosen = np.zeros((settings.n_estimators, 2**settings.max_depth - 1), np.int64)
+    leaves = np.zeros((len(chosen), 2**settings.max_depth), np.uint64)
+    if saved := checkpoints.saved:
+        chosen[:], leaves[:] = saved["chosen"], saved["leaves"]
+        margin = Shared(engine, saved["margin"], margin.bits)
 
     def trees(which: slice) -> Trees:
         owned = chosen[which] != NOT_OURS
         return Trees(own.splits.take(chosen[which][owned]), owned, leaves[which])
 
-    for tree in track(range(len(chosen)), "growing trees"):
+    for tree in track(range(checkpoints.done, len(chosen)), "growing trees"):
         if tree:
             margin += sum_of_leaves(engine, trees(slice(tree - 1, tree)), values)
         weight = engine.private(inputs.weight * own.sampled_rows(tree), SUM_BITS)
         derivatives = (_logistic if logistic else _squared)(y, margin, weight)
         chosen[tree], steps = grower.grow(derivatives, own.permitted(tree)[0])
         leaves[tree] = steps.words
+        checkpoints.after(
+            tree + 1, partial(dict, chosen=chosen, leaves=leaves, margin=margin.words)
+        )
     return trees(slice(None))
 
 
