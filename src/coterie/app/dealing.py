@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from coterie.disclosure import Disclosure
+from coterie.disclosure import Disclosure, mutual, told
 
 _MUST_NOT_COLLUDE = (
     "must collude with nobody: together with any one party, it could unmask all that the others "
@@ -13,13 +13,14 @@ _REQUESTS = (
     "which show the family or objective and, for SGD, whether rows have weights; the number of "
     "iterations or trees; and the timing."
 )
+_ASKED = "order", "widths"  # one party asks for all
 
 
 def serving() -> Disclosure:
     """The dealer's view of a step on shares."""
     return Disclosure(
-        reveals=("Random numbers, which depend on nobody's data.",),
-        learns=(f"From any requests for randomness: {_REQUESTS}",),
+        reveals=(told("Random numbers, which depend on nobody's data."),),
+        learns=(told(f"From any requests for randomness: {_REQUESTS}", perhaps=_ASKED),),
         follows=(
             "You get no id, column, label, share, coefficient or score.",
             f"A dealer {_MUST_NOT_COLLUDE}",
@@ -30,7 +31,7 @@ def serving() -> Disclosure:
 def served_by(dealer: str) -> Disclosure:
     """What a dealer adds to a data party's view of a step on shares."""
     return Disclosure(
-        reveals=(f"To the dealer, {dealer}, only this: {_REQUESTS}",),
+        reveals=(told(f"To the dealer, {dealer}, only this: {_REQUESTS}", perhaps=_ASKED),),
         follows=(f"The dealer, {dealer}, {_MUST_NOT_COLLUDE}",),
     )
 
@@ -39,17 +40,19 @@ def connecting(usual: Disclosure, party: str, dealer: str, listens: bool) -> Dis
     """What connecting tells in a job with a dealer, who may be the listener."""
     relayed = "size and timing of the encrypted messages between the other parties"
     if party != dealer:
-        told = f"To the dealer, {dealer}: the same, but it is not told who holds the label."
+        same = f"To the dealer, {dealer}: the same, but it is not told who holds the label."
         if listens:
-            told += f" As the listener, it also sees the {relayed}, which can suggest that."
-        return usual + Disclosure(reveals=(told,))
+            same += f" As the listener, it also sees the {relayed}, which can suggest that."
+        return usual + Disclosure(reveals=(told(same),))
     return replace(
         usual,
-        reveals=("Your party's name, certificate, network address and version of Coterie.",),
+        reveals=(usual.reveals[0], usual.reveals[-1]),
         learns=(
-            "The same of each other party, and whether it fails.",
-            "The steps and their shared settings, and how long each step takes.",
-            *([f"As the listener: the {relayed}, in every step."] if listens else []),
+            told("The same of each other party, and whether it fails."),
+            mutual(
+                "The steps and their shared settings, and how long each step takes.", "settings"
+            ),
+            *([told(f"As the listener: the {relayed}, in every step.")] if listens else []),
         ),
         hidden=(),
     )

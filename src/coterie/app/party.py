@@ -1,16 +1,19 @@
 """Act as one party of a job, so that the Python interface finds its links by itself."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
+from coterie.app.audit.signing import Credentials
 from coterie.errors import CoterieError
 from coterie.net.identity import read_key
 from coterie.net.links import Links
 
 # The links to every party, and the name of the dealer among them once all have agreed on one.
 _acting: ContextVar[tuple[Links, str | None] | None] = ContextVar("acting", default=None)
+_credentials: ContextVar[Credentials | None] = ContextVar("credentials", default=None)
 
 
 def current_links() -> Links:
@@ -31,6 +34,20 @@ def acting_as(links: Links, dealer: str | None = None) -> Iterator[Links]:
         yield current_links()
     finally:
         _acting.reset(token)
+
+
+@contextmanager
+def signing_with(credentials: Credentials) -> Iterator[None]:
+    token = _credentials.set(credentials)
+    try:
+        yield
+    finally:
+        _credentials.reset(token)
+
+
+def current_credentials() -> Credentials:
+    """What signs this party's audit log. All parties call this together."""
+    return _credentials.get() or Credentials.thrown_away(all_links())
 
 
 @contextmanager
@@ -60,15 +77,17 @@ def connect(
     key: str | Path | None = None,
     wait: float = 3600,
     listen: str | None = None,
+    audit: str | Path | None = None,
 ) -> Iterator[Links]:
     """Join the parties of the job file `job` as `name`, waiting up to `wait` seconds for them.
 
     `key` is the path of this party's key, by default NAME.key beside the job. `listen` is where
-    the listening party binds, if not at its address in the job.
+    the listening party binds, if not at its address in the job. `audit` is a file to which the
+    block is added as one step of a signed log.
     """
     if (dealer := _dealer_of(job)) == name:
         raise CoterieError(f"{name} is the job's dealer. Call coterie.deal(job, {name!r}) instead.")
-    with linked(job, name, key, wait, listen), with_dealer(dealer) as links:
+    with linked(job, name, key, wait, listen), _audited(job, audit), with_dealer(dealer) as links:
         yield links
 
 
@@ -79,6 +98,7 @@ def deal(
     key: str | Path | None = None,
     wait: float = 3600,
     listen: str | None = None,
+    audit: str | Path | None = None,
 ) -> None:
     """Be the job's dealer until the others have left `connect`, whose arguments these are."""
     if _dealer_of(job) != name:
@@ -86,7 +106,7 @@ def deal(
             f'{name} is not the dealer of {job}. A dealer has role = "dealer" in its '
             "[parties.NAME]; a party with data calls coterie.connect."
         )
-    with linked(job, name, key, wait, listen):
+    with linked(job, name, key, wait, listen), _audited(job, audit):
         serve()
 
 
@@ -102,9 +122,30 @@ def linked(
     roster, dealer = load_roster(Path(job)), _dealer_of(job)
     roster.check_name(name)
     secret = read_key(Path(job).with_name(f"{name}.key") if key is None else key)
-    with open_links(roster, name, secret, wait=wait, listen=listen) as links, acting_as(links):
+    with (
+        open_links(roster, name, secret, wait=wait, listen=listen) as links,
+        acting_as(links),
+        signing_with(Credentials(secret, roster.certificates)),
+    ):
         links.agree({"the dealer": dealer})
         yield
+
+
+@contextmanager
+def _audited(job: str | Path, path: str | Path | None) -> Iterator[None]:
+    """Each party decides for itself. Those that keep a log swap heads."""
+    links = all_links()
+    keeping = links.announce("keeps a log", path is not None, bool)
+    if path is None:
+        yield
+        return
+    from coterie.app.audit.trail import Trail
+
+    trail = Trail(Path(path), links, current_credentials(), [p for p in keeping if keeping[p]])
+    with trail.run(hashlib.sha256(Path(job).read_bytes()).hexdigest(), {}):
+        trail.begin("python", "python")
+        yield
+        trail.settle()
 
 
 def _dealer_of(job: str | Path) -> str | None:

@@ -11,7 +11,7 @@ from coterie.app.estimators import load_model
 from coterie.app.job import Job, load_roster
 from coterie.app.steps.base import Kind, Preview, Seat
 from coterie.data.table import Table
-from coterie.disclosure import Disclosure
+from coterie.disclosure import Disclosure, mutual, told
 from coterie.errors import CoterieError, suggestion
 from coterie.learn.join import require_vertical
 from coterie.learn.rules import text_columns
@@ -21,12 +21,23 @@ from coterie.net.identity import read_key
 
 CONNECTING = Disclosure(
     reveals=(
-        "Your party's name, certificate, network address and version of Coterie.",
-        "The steps and their settings, which must match, and whether you hold the label.",
-        "How long you take over each step, and whether you fail.",
-        "Which steps and checkpoints you can resume, and so whether your inputs have changed.",
+        mutual(
+            "Your party's name, certificate, network address and version of Coterie.",
+            perhaps=["certificate"],
+        ),
+        mutual(
+            "The steps and their settings, which must match, and whether you hold the label.",
+            "settings",
+            perhaps=["has label"],
+        ),
+        told("How long you take over each step, and whether you fail."),
+        mutual(
+            "Which steps and checkpoints you can resume, and so whether your inputs have changed.",
+            perhaps=["stamp", "checkpoints", "checkpoint due", "saved"],
+        ),
+        told("Salted, signed hashes of your audit log, and whether an earlier run used that log."),
     ),
-    learns=("The same of each other party.",),
+    learns=(told("The same of each other party."),),
     hidden=("Your file paths, your column names and the text of your errors.",),
 )
 

@@ -10,8 +10,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from coterie.app.audit.entries import LOG, SIMULATED_LOG
+from coterie.app.audit.inputs import input_digests
+from coterie.app.audit.trail import Trail
 from coterie.app.job import Job
-from coterie.app.party import all_links, serve, with_dealer
+from coterie.app.party import all_links, current_credentials, serve, with_dealer
 from coterie.app.plan import Plan, input_paths, make_plan
 from coterie.app.record import RunRecord, StepRecord
 from coterie.app.report.figures import Figure
@@ -42,11 +45,12 @@ def run_party(
     with run.recorded(), stage(run.prepare()):
         links = all_links()
         links.agree(job.terms())
-        with interruptible(links):
-            for name in job.steps:
+        # Parties swap heads after each step, so nobody reports success until all have finished.
+        with run.audited(links) as trail, interruptible(links):
+            for name, step in job.steps.items():
+                trail.begin(name, step.op)
                 run.perform(name)
-        # A step can be local, so nobody reports success until all have got this far.
-        links.announce("finished", True, bool)
+                trail.settle("skipped" if run.record.steps[name].skipped else "done")
         shutil.rmtree(run.results.checkpoints, ignore_errors=True)
     return run.record
 
@@ -98,9 +102,22 @@ class _Run:
                     self._publish()
                 raise
 
+    @contextmanager
+    def audited(self, links: Links) -> Iterator[Trail]:
+        credentials = current_credentials()
+        path = self.results.folder / (SIMULATED_LOG if credentials.simulated else LOG)
+        trail = Trail(path, links, credentials)
+        with trail.run(self.record.job_digest, self.inputs):
+            try:
+                yield trail
+            except BaseException:
+                self.results.free_reserve()  # room for the closing entry
+                raise
+
     def prepare(self) -> Plan:
         self.plan = make_plan(self.job, self.record.party)
         self.lineage = Lineage(self.plan)
+        self.inputs = input_digests(self.plan)
         warm_up()
         return self.plan
 

@@ -18,7 +18,8 @@ from typing import Any, BinaryIO
 import cloudpickle
 
 from coterie import progress
-from coterie.app.party import acting_as
+from coterie.app.audit.signing import Credentials
+from coterie.app.party import acting_as, signing_with
 from coterie.net.connect import open_links
 
 _LAST_WORDS = 2.0  # seconds in which interrupted work may record its failure
@@ -62,6 +63,7 @@ def _serve(driver: _Driver) -> None:
             on_listening=lambda port: driver.reply("port", port),
         ) as links,
         acting_as(links),
+        signing_with(Credentials(key, roster.certificates, simulated=True)),
     ):
         driver.reply("ready")
         if listening:

@@ -49,6 +49,7 @@ def choose_keys(channel: Channel, choices: Bytes) -> list[bytes]:
 
 def open_equality(channel: Channel, value: bytes) -> bool:
     """Both sides call this, and both learn the answer."""
+    channel.count_opening("equality", 1, "to", "from")
     # The sum of two mapped hashes is uniform in the group; one alone is not.
     digest = hashlib.sha512(b"coterie/1/equality" + value).digest()
     point = _add(*map(sodium.crypto_core_ed25519_from_uniform, (digest[:32], digest[32:])))

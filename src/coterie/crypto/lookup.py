@@ -26,6 +26,8 @@ class Asker:
 
     def open_bits(self, wanted: Array, width: int) -> Flags:
         """table[wanted[row], row] for each row; False where it is NOTHING."""
+        # Rows that ask for nothing count too, so that a log does not tell the owner how many do.
+        self._channel.count_opening("directions", len(wanted) if width else 0, "from")
         found = np.zeros(len(wanted), np.bool_)
         for entries in spans(width, _ENTRIES):
             inside = (wanted >= entries.start) & (wanted < entries.stop)
@@ -52,6 +54,7 @@ class Owner:
 
     def open_bits(self, table: Flags) -> None:
         """`table` has shape (width, rows)."""
+        self._channel.count_opening("directions", table.shape[1] if len(table) else 0, "to")
         for entries in spans(len(table), _ENTRIES):
             for rows in spans(table.shape[1], _ROWS):
                 self._offer(table[entries, rows])

@@ -79,6 +79,7 @@ def ask(channel: Channel, ids: pl.Series, offered: int) -> Ints:
         codes = hashes.codes(digests.take(occupants[table, bins], axis=0), table)
         tags[table, bins] = hashes.tags(extension.rows(codes), table, bins)
 
+    channel.count_opening("matches", len(ids), "from")
     found = np.full(len(ids), ABSENT)
     for table in range(_TABLES):
         theirs = channel.recv("psi tags", np.uint8, offered, hashes.tag_bytes)
@@ -112,6 +113,7 @@ def answer(channel: Channel, ids: pl.Series, asked: int) -> Ints:
                 rows[..., half] &= secret[:, half, None]
             rows ^= keys.take(places[these] - bins.start, axis=1)
             _as_items(tags[table])[these] = _as_items(hashes.tags(rows, table, bins))
+    channel.count_opening("matches", asked, "to")
     for table_tags in tags:
         channel.send("psi tags", table_tags.view(np.uint8)[:, : hashes.tag_bytes])
     return order
@@ -121,11 +123,11 @@ def open_matches(channel: Channel, places: Ints, offered: int) -> None:
     """The asker tells the answerer which of its ids to keep, as a set with no order."""
     kept = np.zeros(offered, np.bool_)
     kept[places] = True
-    channel.send("common ids", np.packbits(kept))
+    channel.send("common ids", np.packbits(kept), offered)
 
 
 def learn_matches(channel: Channel, order: Ints) -> Ints:
-    packed = channel.recv("common ids", np.uint8, ceil_div(len(order), 8))
+    packed = channel.recv("common ids", np.uint8, ceil_div(len(order), 8), values=len(order))
     kept: Flags = np.unpackbits(packed, count=len(order)).view(np.bool_)
     return order[kept]
 

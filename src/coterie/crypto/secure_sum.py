@@ -11,7 +11,8 @@ any other site, which sets the fixed-point scale. Sites that collude learn the s
 and nothing finer. With two sites, each can subtract its own array and has the other's.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
@@ -61,6 +62,16 @@ class SecureSum:
         self._links = links
         keys = {peer: _agreed_key(channel) for peer, channel in links.channels.items()}
         self._masks = Masks(links.name, keys)
+        self._subject = ""
+
+    @contextmanager
+    def about(self, subject: str) -> Iterator[None]:
+        """Name what the block opens, for the audit log: "SUBJECT: sums" in place of "sums"."""
+        outer, self._subject = self._subject, f"{subject}: "
+        try:
+            yield
+        finally:
+            self._subject = outer
 
     def open_sum(self, values: Array) -> Floats:
         """All sites give one shape. A site's rounding error is under 2^-55 of the largest value,
@@ -71,37 +82,43 @@ class SecureSum:
 
     def open_bounded(self, values: Array, exponent: int) -> Floats:
         """As `open_sum`, for values that all sites know to be under 2^exponent."""
-        total = self._open("sum", self._masks.hide(np.ravel(values), exponent))
+        total = self._open("sums", self._masks.hide(np.ravel(values), exponent))
         return self._masks.decode(total, exponent).reshape(np.shape(values))
 
     def open_total(self, counts: Ints) -> Ints:
         """The exact sum of whole numbers."""
-        masked = self._masks.cover(counts.astype(np.uint64).ravel())
-        return self._open("total", masked).view(np.int64).reshape(counts.shape)
+        return self._open_whole("totals", counts)
 
     def open_any(self, flags: Flags) -> Flags:
         """Whether any other site sets each flag opens too, but not how many do."""
         marks = Stream.secret().words(*flags.shape) * flags
-        return np.asarray(self.open_total(marks.view(np.int64)) != 0)
+        return np.asarray(self._open_whole("flags", marks.view(np.int64)) != 0)
 
     def open_exponents(self, sizes: Floats, step: int = 1) -> Ints:
         """For each size, the least multiple e of `step` with every site's size under 2^e."""
         exponents = _EXPONENTS[_EXPONENTS % step == 0]
         if not (sizes < 2.0 ** exponents[-1]).all():
             raise CoterieError("A value to be summed is missing, infinite or beyond 1e269.")
-        reached = self.open_any(sizes[:, None] >= 2.0 ** exponents[:-1])
+        with self.about("scale"):
+            reached = self.open_any(sizes[:, None] >= 2.0 ** exponents[:-1])
         found: Ints = exponents[reached.sum(axis=1)]
         return found
 
+    def _open_whole(self, what: str, numbers: Ints) -> Ints:
+        masked = self._masks.cover(numbers.astype(np.uint64).ravel())
+        return self._open(what, masked).view(np.int64).reshape(numbers.shape)
+
     def _open(self, what: str, masked: Words) -> Words:
         links = self._links
+        for channel in links.channels.values():
+            channel.count_opening(self._subject + what, len(masked), "to", "from")
         if links.name != links.orderer:
-            links.channels[links.orderer].send(f"masked {what}", masked)
-            return links.channels[links.orderer].recv(what, np.uint64, len(masked))
+            links.channels[links.orderer].send("masked part", masked)
+            return links.channels[links.orderer].recv("sum of parts", np.uint64, len(masked))
         for channel in links.channels.values():
-            masked += channel.recv(f"masked {what}", np.uint64, len(masked))
+            masked += channel.recv("masked part", np.uint64, len(masked))
         for channel in links.channels.values():
-            channel.send(what, masked)
+            channel.send("sum of parts", masked)
         return masked
 
 

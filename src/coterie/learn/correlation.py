@@ -11,7 +11,7 @@ import polars as pl
 
 from coterie.arrays import spans
 from coterie.data.table import Table
-from coterie.disclosure import Disclosure
+from coterie.disclosure import Disclosure, mutual, told
 from coterie.errors import CoterieError
 from coterie.learn.design import TERMS, Design, open_widths
 from coterie.learn.join import ALIGNMENT, require_aligned
@@ -42,14 +42,26 @@ class Correlation:
 
 
 def disclosure(settings: CorrelationSettings) -> Disclosure:
-    inflation = ("The variance inflation factor of each of your terms.",) if settings.vif else ()
+    inflation = (
+        (mutual("The variance inflation factor of each of your terms.", "inflation"),)
+        if settings.vif
+        else ()
+    )
     return (
         ALIGNMENT
-        + TERMS
+        + TERMS.covering("terms")
         + Disclosure(
-            reveals=("To each other party: how each of its terms correlates with each of yours.",),
+            reveals=(
+                told(
+                    "To each other party: how each of its terms correlates with each of yours.",
+                    "correlations",
+                ),
+            ),
             learns=(
-                "How each of your terms correlates with every other party's, unnamed.",
+                told(
+                    "How each of your terms correlates with every other party's, unnamed.",
+                    "correlations",
+                ),
                 *inflation,
             ),
             hidden=("Your column names, and the correlations among your own terms.",),

@@ -16,22 +16,32 @@ from coterie.crypto import psi
 from coterie.crypto.curve import open_equality
 from coterie.data.schema import MAX_ROWS
 from coterie.data.table import Table
-from coterie.disclosure import Disclosure
+from coterie.disclosure import Disclosure, told
 from coterie.errors import CoterieError
 from coterie.net.links import Links
 
 ALIGNMENT = Disclosure(
-    reveals=("Your row count, and whether your ids and their order equal each other party's.",),
+    reveals=(
+        "Your numbers of rows and id columns, and whether your ids and their order equal each "
+        "other party's.",
+    ),
     learns=("Each other party's row count, and whether its ids and their order equal yours.",),
-)
+).covering("size", "equality")
 
 
 def disclosure(label_holder: bool, parties: int) -> Disclosure:
+    ids = "matches", "common ids"  # one goes each way, and the sizes can decide which
     statement = Disclosure(
         reveals=(
-            "Which of your ids all parties hold, your row count and your number of id columns.",
+            told(
+                "Which of your ids all parties hold, your row count and your number of id columns.",
+                "size",
+                perhaps=ids,
+            ),
         ),
-        learns=("The ids that all parties hold, and each party's row count.",),
+        learns=(
+            told("The ids that all parties hold, and each party's row count.", "size", perhaps=ids),
+        ),
         hidden=("Every other id, every other column, and the order of your file.",),
         follows=(
             "For each of its own ids, a party learns whether it is in the join. One that lists "
@@ -41,10 +51,15 @@ def disclosure(label_holder: bool, parties: int) -> Disclosure:
     if parties == 2:
         return statement
     if label_holder:
-        return statement + Disclosure(learns=("Which of your ids each single partner holds.",))
+        return statement + Disclosure(
+            learns=("Which of your ids each single partner holds.",)
+        ).covering("matches")
     return statement + Disclosure(
         reveals=(
-            "To the label holder: which of its ids you hold, even if another party lacks them.",
+            told(
+                "To the label holder: which of its ids you hold, even if another party lacks them.",
+                perhaps=["matches"],
+            ),
         ),
         follows=("If nobody names a label, the first party by name has the label holder's part.",),
     )

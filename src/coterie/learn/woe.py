@@ -18,7 +18,7 @@ from pydantic import Field, model_validator
 
 from coterie.arrays import Flags, Floats, Ints
 from coterie.data.table import Table
-from coterie.disclosure import Disclosure
+from coterie.disclosure import Disclosure, told
 from coterie.learn.information import Columns, Labels, plain_information
 from coterie.learn.join import ALIGNMENT, find_label_holder, require_aligned
 from coterie.learn.rules.binning import Binned, BinSettings, Method, positive_rows
@@ -64,31 +64,36 @@ def disclosure(settings: WoeSettings, label_holder: bool) -> Disclosure:
     values = "How many columns {} measures, and the information value (IV) of each, without names."
     counts = "For each of {} bins, how many of its rows are positive, and so the label's totals."
     if not settings.open_counts:
-        told = "The IV of each of {} columns."
+        given = "The IV of each of {} columns."
         risk = (
             "IV is a function of the labels, and the partner chooses the bins. A tiny bin, as that "
             "of missing values can be, or many nearly equal columns can give away single rows' "
             "labels. The IV of a column with two or three bins can be solved for its label counts."
         )
     else:
-        told = counts
+        given = counts
         risk = (
             "A partner knows which rows are in each bin. A bin of one class gives away its rows' "
             "labels, the bin of missing values has no smallest size, and the counts of many "
             "columns together estimate every row's label, or with enough of them, fix it."
         )
     if settings.method_at(False) == "chimerge":
-        told += f" ChiMerge opens them for up to {settings.public_bins} fine bins a column."
+        given += f" ChiMerge opens them for up to {settings.public_bins} fine bins a column."
+    # A partner may measure no column, and then nothing about one opens.
+    to_partner = ["label counts" if settings.open_counts else "information value"]
+    to_holder = partial(told, perhaps=["information value"])
     if label_holder:
         return ALIGNMENT + Disclosure(
-            reveals=("To each partner: " + _lower(told.format("its")),),
-            learns=(values.format("each partner"),),
+            reveals=(told("To each partner: " + _lower(given.format("its")), perhaps=to_partner),),
+            learns=(to_holder(values.format("each partner"), "columns"),),
             hidden=("Your columns, their bins and their IV, and the list of labels itself.",),
             follows=(risk,),
         )
     return ALIGNMENT + Disclosure(
-        reveals=("To the label holder: " + _lower(values.format("your side")),),
-        learns=(told.format("your"),),
+        reveals=(
+            to_holder("To the label holder: " + _lower(values.format("your side")), "columns"),
+        ),
+        learns=(told(given.format("your"), perhaps=to_partner),),
         hidden=("Your column names, values and bins, and which bin any row is in.",),
         follows=(
             risk,

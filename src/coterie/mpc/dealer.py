@@ -26,9 +26,10 @@ def deal(links: Links) -> None:
     """Serve requests until the parties `dismiss` us."""
     channel, dealer = links.channels[links.orderer], None
     while True:
-        kind, first, second = channel.recv("order", np.uint64, 3).tolist()
+        kind, first, second = channel.recv("order", np.uint64, 3, values=0).tolist()
         if kind == Order.END:
             return
+        channel.count_opening("order", 1, "from")
         if kind == Order.BEGIN:
             dealer = _Dealer(links, channel)
         elif (
@@ -46,7 +47,7 @@ def dismiss(links: Links) -> None:
 
 
 def send_order(channel: Channel, order: Order, first: int = 0, second: int = 0) -> None:
-    channel.send("order", np.array([order, first, second], np.uint64))
+    channel.send("order", np.array([order, first, second], np.uint64), order is not Order.END)
 
 
 class _Dealer:

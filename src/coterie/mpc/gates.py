@@ -33,18 +33,18 @@ class Gates:
         return chosen
 
     def open_to_all(self, what: str, bits: Array) -> Array:
-        packed = self._group.combine(what, np.packbits(bits), np.bitwise_xor)
+        packed = self._group.combine(what, np.packbits(bits), np.bitwise_xor, bits.size)
         return np.unpackbits(packed, count=bits.size).view(np.bool_).reshape(bits.shape)
 
     def open_to_us(self, what: str, bits: Array) -> Array:
         """Learn bool wires. The others call `open_to`, and learn nothing."""
         packed = np.packbits(bits)
         for channel in self._group.channels.values():
-            packed ^= channel.recv(what, np.uint8, len(packed))
+            packed ^= channel.recv(what, np.uint8, len(packed), values=bits.size)
         return np.unpackbits(packed, count=bits.size).view(np.bool_).reshape(bits.shape)
 
     def open_to(self, party: str, what: str, bits: Array) -> None:
-        self._group.channels[party].send(what, np.packbits(bits))
+        self._group.channels[party].send(what, np.packbits(bits), bits.size)
 
     def _and(self, both: Words) -> Words:
         factors, product = self._supply.and_triples(len(both) - 1, both.shape[1])

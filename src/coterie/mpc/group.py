@@ -16,13 +16,13 @@ class Group:
     def public(self, values: Array) -> Array:
         return values if self.first else np.zeros_like(values)
 
-    def combine(self, tag: str, share: Array, how: np.ufunc) -> Array:
-        """Every party learns all shares, combined. Only for values under a fresh, uniform mask.
+    def combine(self, tag: str, share: Array, how: np.ufunc, values: int | None = None) -> Array:
+        """Every party learns all shares, combined. It is an opening unless they are masked.
 
         All take their peers in name order, so that no cycle of waiting can form.
         """
         total = share
         for channel in self.channels.values():
-            theirs = channel.exchange(tag, share)
+            theirs = channel.exchange(tag, share, values=values)
             total = how(theirs, total, out=theirs)
         return total

@@ -30,13 +30,14 @@ class Pool(SecureSum):
             return np.asarray(self.open_total(counts) >= limit)
         excess = Shared(self.engine, counts.astype(np.int64).view(np.uint64), 0) - limit
         reached = excess.at_least(0, within=bound.bit_length())[0]
-        return self.engine.gates.open_to_all("reached", reached)
+        return self.engine.gates.open_to_all(f"{self._subject}flags", reached)
 
     def open_positive(self, value: float) -> bool:
         """Whether the sum is above 0. The largest value's size opens too, as in `open_sizes`."""
         (exponent,) = self.open_sizes(np.array([abs(value)]))
         units = np.rint(np.ldexp([value], 48 - exponent)).astype(np.int64)
-        return bool(self.open_at_least(units, 1, bound=1 << 50)[0])
+        with self.about("gain"):
+            return bool(self.open_at_least(units, 1, bound=1 << 50)[0])
 
     def open_sizes(self, sizes: Floats) -> Ints:
         """Exponents of 2 that bound every site's `sizes`, and by no more than `COARSE` times."""

@@ -3,21 +3,26 @@
 A message is a header (tag, element type, shape) and an array's bytes, cut into frames. The receiver
 always states what it expects, and a count that comes from a peer is checked against a limit before
 it sizes anything.
+
+A channel also counts what it opens, for the audit log: every message whose tag is not in `masked`.
 """
 
 import math
 import struct
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from pydantic import TypeAdapter, ValidationError
 
 from coterie.errors import PeerError
+from coterie.net.masked import MASKED
 
 T = TypeVar("T")
+Way = Literal["to", "from"]  # the peer
 
 CHUNK = 1 << 20
 MAX_JSON = 1 << 22
@@ -36,25 +41,46 @@ class Pipe(Protocol):
 
 
 class Channel:
-    """One thread at a time may use a channel."""
+    """One thread at a time may use a channel.
+
+    `values` says how many values a message opens, if not one for each element of its array.
+    """
 
     def __init__(self, pipe: Pipe, peer: str) -> None:
         self.pipe, self.peer = pipe, peer
-        self.bytes_sent = 0
+        self.bytes_sent = self.bytes_received = 0
+        self.opened = Counter[tuple[str, Way]]()
 
-    def send(self, tag: str, array: NDArray[Any]) -> None:
+    def count_opening(self, what: str, values: int, *ways: Way) -> None:
+        if values and what not in MASKED:
+            for way in ways:
+                self.opened[what, way] += int(values)
+
+    def send(self, tag: str, array: NDArray[Any], values: int | None = None) -> None:
+        # Counted first: a send that fails may still have arrived.
+        self.count_opening(tag, array.size if values is None else values, "to")
         for frame in _frames(tag, array):
             self._put(frame)
 
-    def recv(self, tag: str, dtype: DTypeLike, *shape: int) -> NDArray[Any]:
-        return self._collect(tag, np.dtype(dtype), shape, iter(()))
+    def recv(
+        self, tag: str, dtype: DTypeLike, *shape: int, values: int | None = None
+    ) -> NDArray[Any]:
+        theirs = self._collect(tag, np.dtype(dtype), shape, iter(()))
+        self.count_opening(tag, theirs.size if values is None else values, "from")
+        return theirs
 
     def exchange(
-        self, tag: str, array: NDArray[Any], shape: tuple[int, ...] | None = None
+        self,
+        tag: str,
+        array: NDArray[Any],
+        shape: tuple[int, ...] | None = None,
+        values: int | None = None,
     ) -> NDArray[Any]:
         """Send `array` and receive its like, frame for frame, so neither side's queue fills."""
+        self.count_opening(tag, array.size if values is None else values, "to")
         outgoing = _frames(tag, array)
         theirs = self._collect(tag, array.dtype, array.shape if shape is None else shape, outgoing)
+        self.count_opening(tag, theirs.size if values is None else values, "from")
         for frame in outgoing:
             self._put(frame)
         return theirs
@@ -70,15 +96,18 @@ class Channel:
 
     def send_json(self, tag: str, value: T, kind: type[T]) -> None:
         text = np.frombuffer(_adapter(kind).dump_json(value), np.uint8)
-        self.send_count(tag, len(text))
-        self.send(tag, text)
+        self.send(tag, np.array([len(text)], np.uint64), values=0)
+        self.send(tag, text, values=_items(value))
 
     def recv_json(self, tag: str, kind: type[T]) -> T:
-        size = self.recv_count(tag, MAX_JSON)
+        if (size := int(self.recv(tag, np.uint64, 1, values=0)[0])) > MAX_JSON:
+            raise self.refusal(tag)
+        text = self.recv(tag, np.uint8, size, values=0).tobytes()
         try:
-            value: T = _adapter(kind).validate_json(self.recv(tag, np.uint8, size).tobytes())
+            value: T = _adapter(kind).validate_json(text)
         except ValidationError:
             raise self.refusal(tag) from None
+        self.count_opening(tag, _items(value), "from")
         return value
 
     def refusal(self, tag: str) -> PeerError:
@@ -103,12 +132,18 @@ class Channel:
             frame, part = self.pipe.get(), body[start : start + CHUNK]
             if len(frame) != len(prefix) + len(part) or not frame.startswith(prefix):
                 raise self.refusal(tag)
+            self.bytes_received += len(frame)
             part[:] = np.frombuffer(frame, np.uint8, offset=len(prefix))
             prefix = b""
         return body.view(dtype).reshape(shape)
 
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+def _items(value: object) -> int:
+    """An empty list tells something too."""
+    return max(len(value), 1) if isinstance(value, list | dict) else 1
 
 
 def _header(tag: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:

@@ -27,11 +27,16 @@ class Links:
         self.channels = dict(sorted(channels.items()))
         self.parties = sorted([name, *channels])
         self.reopen: Callable[[str], Links] | None = None  # new links, without the party named
+        self._closed: list[Channel] = []
+
+    @property
+    def every_channel(self) -> list[Channel]:
+        """With the dealer's, and those that `drop` has replaced."""
+        return [*self.channels.values(), *([self.dealer] if self.dealer else []), *self._closed]
 
     @property
     def bytes_sent(self) -> int:
-        channels = [*self.channels.values(), *([self.dealer] if self.dealer else [])]
-        return sum(channel.bytes_sent for channel in channels)
+        return sum(channel.bytes_sent for channel in self.every_channel)
 
     @property
     def orderer(self) -> str:
@@ -53,6 +58,7 @@ class Links:
         if self.reopen is None or lost == self.listener:
             raise CoterieError(f"These links cannot go on without {lost}. Run the job again.")
         fresh = self.reopen(lost)
+        self._closed += self.channels.values()
         self.channels, self.parties = fresh.channels, fresh.parties
 
     def announce(self, tag: str, value: T, kind: type[T]) -> dict[str, T]:

@@ -1,6 +1,6 @@
 """What sealed boosting reveals. `sealed` and `scoring` hold every opening listed here."""
 
-from coterie.disclosure import Disclosure
+from coterie.disclosure import Disclosure, mutual, told
 from coterie.learn.boost.settings import BoostSettings
 from coterie.learn.join import ALIGNMENT
 
@@ -21,31 +21,58 @@ def training(label_holder: bool, settings: BoostSettings, validating: bool) -> D
     statement = ALIGNMENT + _told(
         label_holder,
         by_holder=(
-            "The trees' shapes: how many there are in a round (one, or one for each class), and "
-            "how many nodes each has at each depth.",
-            "Which nodes a partner won, and with which of its own candidate splits (told to that "
-            "partner alone).",
+            told(
+                "The trees' shapes: how many there are in a round (one, or one for each class), "
+                "and how many nodes each has at each depth.",
+                "trees a round",
+                "nodes",
+                "go on",
+                "trees kept",
+            ),
+            told(
+                "Which nodes a partner won, and with which of its own candidate splits (told to "
+                "that partner alone).",
+                "nodes won",
+                perhaps=["winning candidates"],
+            ),
         ),
         by_partner=(
-            "How many candidate splits a partner has.",
-            "For each node, the rounded gain of each partner that beats the label holder's best.",
-            "At a split that a partner won, which way the node's own rows go.",
+            told("How many candidate splits a partner has.", "candidates"),
+            told(
+                "For each node, the rounded gain of each partner that beats the label holder's "
+                "best.",
+                "best score",
+            ),
+            told(
+                "At a split that a partner won, which way the node's own rows go.",
+                perhaps=["directions"],
+            ),
+            told(
+                "At a split that a partner won, its monotone constraint, if any.",
+                perhaps=["monotone"],
+            ),
         ),
     )
     if validating:
         statement += _told(
             label_holder,
-            by_holder=("After how many rounds training stops, and how many are kept.",),
-            by_partner=("Which way each validation row goes at partners' splits on its path.",),
-        )
-    if settings.monotone_constraints or label_holder:  # a partner's may be in its copy alone
-        statement += _told(
-            label_holder,
-            by_partner=("At a split that a partner won, its monotone constraint, if any.",),
+            by_holder=(
+                told(
+                    "After how many rounds training stops, and how many are kept.",
+                    "go on",
+                    "trees kept",
+                ),
+            ),
+            by_partner=(
+                told(
+                    "Which way each validation row goes at partners' splits on its path.",
+                    perhaps=["directions"],
+                ),
+            ),
         )
     if settings.seen_by(None).monotone_constraints:
         named = ("Who has each column that monotone_constraints names for all parties.",)
-        statement += Disclosure(reveals=named, learns=named)
+        statement += Disclosure(reveals=named, learns=named).covering("constraints")
     hidden = (
         (
             "Labels, weights, gradients, leaf values and gains.",
@@ -75,13 +102,21 @@ def scoring(label_holder: bool) -> Disclosure:
     )
     if label_holder:
         return ALIGNMENT + Disclosure(
-            reveals=("Which model you use.",),
-            learns=("Each row's score, and which way it goes at partners' splits on its path.",),
+            reveals=(mutual("Which model you use.", "model"),),
+            learns=(
+                told(
+                    "Each row's score, and which way it goes at partners' splits on its path.",
+                    perhaps=["directions"],
+                ),
+            ),
             hidden=("Scores, labels, your columns, and every row's path.",),
             follows=follows,
         )
     return ALIGNMENT + Disclosure(
-        reveals=("Which model you use, and which way each row goes at your splits on its path.",),
+        reveals=(
+            mutual("Which model you use.", "model"),
+            told("Which way each row goes at your splits on its path.", perhaps=["directions"]),
+        ),
         hidden=("Your column names, values and thresholds; directions off a row's own path.",),
         follows=follows,
     )

@@ -73,9 +73,11 @@ def require_early_stopping_rows(settings: BoostSettings, validation: Table | Non
 
 def _require_constrained_columns(links: Links, table: Table, settings: BoostSettings) -> None:
     """A column that is named for all parties must be someone's, so each says which it has."""
-    held = links.announce("constraints", held_constraints(table, settings), list[str])
     settings.require_parties(links.parties)
-    for name in settings.seen_by(None).monotone_constraints:
+    if not (named := settings.seen_by(None).monotone_constraints):
+        return
+    held = links.announce("constraints", held_constraints(table, settings), list[str])
+    for name in named:
         if not any(name in names for names in held.values()):
             raise CoterieError(
                 f"monotone_constraints: no party has a column {name!r}. Check its spelling."

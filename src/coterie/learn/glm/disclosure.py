@@ -4,7 +4,7 @@
 `newton` and `sites.terms` those for a horizontal one.
 """
 
-from coterie.disclosure import Disclosure
+from coterie.disclosure import Disclosure, mutual, told
 from coterie.learn.design import TERMS
 from coterie.learn.glm.settings import GlmSettings
 from coterie.learn.join import ALIGNMENT
@@ -14,8 +14,12 @@ from coterie.learn.sites.categories import FEWEST_ROWS
 
 def training(label_holder: bool, settings: GlmSettings) -> Disclosure:
     family = (
-        "The model's family, which says what kind of label there is; for SGD, whether rows have "
-        "weights.",
+        mutual(
+            "The model's family, which says what kind of label there is; for SGD, whether rows "
+            "have weights.",
+            "family",
+            perhaps=["weighted"],
+        ),
     )
     secrets = (
         "Labels, weights, residuals and gradients." if label_holder else "Residuals and gradients."
@@ -24,32 +28,50 @@ def training(label_holder: bool, settings: GlmSettings) -> Disclosure:
         reveals=family if label_holder else (),
         learns=(
             *(() if label_holder else family),
-            "After each iteration, one bit: whether the fit has converged. If it never does, one "
-            "more: whether it stayed in range. If IRLS does, one more: whether any terms are "
-            "collinear.",
+            mutual(
+                "After each iteration, one bit: whether the fit has converged. If it never does, "
+                "one more: whether it stayed in range. If IRLS does, one more: whether any terms "
+                "are collinear.",
+                "converged",
+                perhaps=["in range", "regular"],
+            ),
         ),
         hidden=("Your column names and values.", secrets),
     )
     if not settings.coefficients:
         return (
             ALIGNMENT
-            + TERMS
+            + TERMS.covering("terms")
             + statement
             + Disclosure(hidden=("Every coefficient, even from you.",))
         )
-    units = (
+    units = mutual(
         "Two numbers that put results in the label's unit: its spread, and its dispersion or a "
-        "weighted total of labels or rows."
+        "weighted total of labels or rows.",
+        "units",
     )
     return (
         ALIGNMENT
-        + TERMS
+        + TERMS.covering("terms")
         + statement
         + Disclosure(
-            reveals=(units,) if label_holder else (),
+            reveals=(
+                units
+                if label_holder
+                else told(
+                    "To the label holder, the dispersion, as one or two sums over all rows.",
+                    perhaps=["dispersion"],
+                ),
+            ),
             learns=(
-                "Your own coefficients and their standard errors, and no other party's.",
-                "The model's dispersion, as one or two sums over all rows."
+                mutual(
+                    "Your own coefficients and their standard errors, and no other party's.",
+                    "coefficients",
+                ),
+                told(
+                    "The model's dispersion, as one or two sums over all rows.",
+                    perhaps=["dispersion"],
+                )
                 if label_holder
                 else units,
             ),
@@ -65,19 +87,37 @@ def training(label_holder: bool, settings: GlmSettings) -> Disclosure:
 
 
 def between_sites(sites: int, settings: GlmSettings) -> Disclosure:
-    told = [
-        "Beyond that, over all sites' rows: each number column's count of values, mean and spread, "
-        f"and the rows in each listed category and in each column's gaps, from {FEWEST_ROWS} up.",
-        "Over all sites' rows: the total weight, the label's mean and (if Gaussian) spread, and "
-        "with an offset or exposure, the sums that fit the best constant.",
-        "For each of those sums, the largest site's part to within a factor of 256.",
+    opened = [
+        mutual(
+            "Beyond that, over all sites' rows: each number column's count of values, mean and "
+            "spread, and the rows in each listed category and in each column's gaps, from "
+            f"{FEWEST_ROWS} up.",
+            *(["terms: flags"] if sites == 2 else []),
+            perhaps=["terms: totals", "terms: sums"],
+        ),
+        mutual(
+            "Over all sites' rows: the total weight, the label's mean and (if Gaussian) spread, "
+            "and with an offset or exposure, the sums that fit the best constant.",
+            "label: sums",
+            "label: flags",
+        ),
+        mutual(
+            "For each of those sums, the largest site's part to within a factor of 256.",
+            "scale: flags",
+        ),
     ]
     follows: tuple[str, ...]
     if sites == 2:
-        told.append(
-            "The coefficients after each iteration, and bits: whether the fit is in range, has "
-            "converged and has collinear terms, and how often the Hessian had to be divided by 16 "
-            "to fit fixed point. Gradients and Hessians stay in shares."
+        opened.append(
+            mutual(
+                "The coefficients after each iteration, and bits: whether the fit is in range, has "
+                "converged and has collinear terms, and how often the Hessian had to be divided by "
+                "16 to fit fixed point. Gradients and Hessians stay in shares.",
+                "step",
+                "converged",
+                "in range: flags",
+                perhaps=["regular"],
+            )
         )
         follows = (
             "The other site can subtract its own rows, and has those counts, means and spreads for "
@@ -87,9 +127,14 @@ def between_sites(sites: int, settings: GlmSettings) -> Disclosure:
             "That gives away the label of a row that is your only one in a category.",
         )
     else:
-        told.append(
-            "In each iteration, the gradient and the Hessian summed over all sites, and whether "
-            "they are in range."
+        opened.append(
+            mutual(
+                "In each iteration, the gradient and the Hessian summed over all sites, and "
+                "whether they are in range.",
+                "gradient: sums",
+                "Hessian: sums",
+                "in range: flags",
+            )
         )
         follows = (
             "The sums hold weighted cross-products of every pair of terms, and of each term with "
@@ -97,12 +142,16 @@ def between_sites(sites: int, settings: GlmSettings) -> Disclosure:
             "that alone differs in a number column shows all its values.",
         )
     if settings.coefficients:
-        told.append(
-            "Standard errors, and in a family with a dispersion, Pearson's statistic and the "
-            "number of rows with any weight, over all sites."
+        opened.append(
+            mutual(
+                "Standard errors, and in a family with a dispersion, Pearson's statistic and the "
+                "number of rows with any weight, over all sites.",
+                *(["variances"] if sites == 2 else []),
+                perhaps=["dispersion: sums", "dispersion: totals"],
+            )
         )
     return meeting.disclosure(sites) + Disclosure(
-        reveals=(*told, "The whole model, which every site keeps."),
+        reveals=(*opened, mutual("The whole model, which every site keeps.")),
         hidden=("Your columns' smallest and largest values, unless few rows differ from 0.",),
         follows=follows,
     )
@@ -116,13 +165,16 @@ def scoring(label_holder: bool) -> Disclosure:
     )
     if label_holder:
         return ALIGNMENT + Disclosure(
-            reveals=("Which model you use.",),
-            learns=("Each row's score.",),
+            reveals=(mutual("Which model you use.", "model"),),
+            learns=(told("Each row's score.", "linear predictors"),),
             hidden=("Scores, labels and your columns.",),
             follows=follows,
         )
     return ALIGNMENT + Disclosure(
-        reveals=("Which model you use, and to the label holder, each row's score.",),
+        reveals=(
+            mutual("Which model you use.", "model"),
+            told("To the label holder, each row's score.", "linear predictors"),
+        ),
         hidden=("Your column names and values, and the coefficients.",),
         follows=follows,
     )

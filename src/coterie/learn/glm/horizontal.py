@@ -65,9 +65,11 @@ def train(links: Links, table: Table, settings: GlmSettings) -> Part:
     name, classes = choose_family(table, settings, classes)
     family = family_of(name, settings.power)
     rows = Outcomes.of(table, classes, family.objective.power)
-    weight = _open_weight(pool, table, rows)
-    folded = family.fold(rows, 1, True, partial(terms.open_sums, pool))
-    design = terms.open_design(met, table)
+    with pool.about("label"):
+        weight = _open_weight(pool, table, rows)
+        folded = family.fold(rows, 1, True, partial(terms.open_sums, pool))
+    with pool.about("terms"):
+        design = terms.open_design(met, table)
     if pool.engine and len(design.terms) >= MAX_SOLVED:
         raise CoterieError(
             f"The columns make {len(design.terms) + 1:,} terms, and two sites can solve for up to "
@@ -155,7 +157,8 @@ def _open_errors(site: _Site, beta: Floats, rows: Outcomes) -> Floats:
     unit = 1 / folded.divisor
     if family.has_dispersion:
         own = inference.pearson(np.sum(family.squares(eta, folded.inputs), axis=1), folded)
-        statistic = float(terms.open_sums(site.pool, np.array([own]))[0])
-        counted = int(site.pool.open_total(np.array([np.count_nonzero(rows.weight)]))[0])
+        with site.pool.about("dispersion"):
+            statistic = float(terms.open_sums(site.pool, np.array([own]))[0])
+            counted = int(site.pool.open_total(np.array([np.count_nonzero(rows.weight)]))[0])
         unit = inference.unit_variance(statistic, folded, counted - len(beta))
     return inference.standard_errors(diagonal, unit)

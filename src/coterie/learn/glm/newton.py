@@ -49,12 +49,12 @@ class _Summed:
 
     def __init__(self, pool: Pool, own: Floats) -> None:
         self._pool, lower, matrix = pool, np.tril_indices(len(own)), np.zeros_like(own)
-        matrix[lower] = self._open_sum(own[lower])
+        matrix[lower] = self._open_sum("Hessian", own[lower])
         values, vectors = np.linalg.eigh(matrix, "L")
         self._inverse = vectors / np.maximum(values, _FAINTEST) @ vectors.T
 
     def open_step(self, descent: Floats, tolerance: float) -> tuple[Floats, bool]:
-        descent = self._open_sum(descent)
+        descent = self._open_sum("gradient", descent)
         step: Floats = self._inverse @ descent
         return step, bool(step @ descent < tolerance)
 
@@ -64,10 +64,11 @@ class _Summed:
     def open_inverse_diagonal(self) -> Floats:
         return np.diagonal(self._inverse)
 
-    def _open_sum(self, own: Floats) -> Floats:
+    def _open_sum(self, what: str, own: Floats) -> Floats:
         if not _open_within(self._pool, own, 2.0**_SUMMED_EXPONENT):
             raise diverged()
-        return self._pool.open_bounded(own, _SUMMED_EXPONENT)
+        with self._pool.about(what):
+            return self._pool.open_bounded(own, _SUMMED_EXPONENT)
 
 
 class _OnShares:
@@ -98,4 +99,5 @@ class _OnShares:
 
 
 def _open_within(pool: Pool, own: Floats, limit: float) -> bool:
-    return not pool.open_any(np.array([not (np.abs(own) < limit).all()]))[0]
+    with pool.about("in range"):
+        return not pool.open_any(np.array([not (np.abs(own) < limit).all()]))[0]

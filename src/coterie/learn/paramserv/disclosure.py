@@ -1,6 +1,6 @@
 """What training across parties reveals."""
 
-from coterie.disclosure import Disclosure
+from coterie.disclosure import Disclosure, mutual, told
 from coterie.learn.paramserv.balancing import extreme_unit, needed
 from coterie.learn.paramserv.settings import Options
 
@@ -11,11 +11,26 @@ def disclosed(options: Options) -> Disclosure:
         decisions += ", and whether any site's loss is its lowest yet"
     common = Disclosure(
         reveals=(
-            "All sites see the options, the arrays' names, shapes and types, and how long each "
-            "site takes. The listening site's model goes to all, at the start and after each "
-            "epoch.",
+            mutual(
+                "All sites see the options, the arrays' names, shapes and types, and how long each "
+                "site takes. The listening site's model goes to all, at the start and after each "
+                "epoch.",
+                "settings",
+                perhaps=["layout", "array"],
+            ),
+            mutual(
+                "How far your checkpoint has come, and whether your model still equals the "
+                "listening site's.",
+                "standing",
+                perhaps=["same model"],
+            ),
         ),
-        learns=(f"You learn the model as it trains, and after each epoch {decisions}.",),
+        learns=(
+            mutual(
+                f"You learn the model as it trains, and after each epoch {decisions}.",
+                "vote: flags",
+            ),
+        ),
         hidden=("Your rows, your code and what validate returns are never sent.",),
     )
     return common + _counts(options) + (_summed(options) if options.secure else _OPEN)
@@ -25,14 +40,17 @@ def _counts(options: Options) -> Disclosure:
     total, extreme = needed(options)
     learns, follows = [], []
     if total:
-        learns.append("You learn the total of all sites' rows.")
+        learns.append(mutual("You learn the total of all sites' rows.", perhaps=["rows: totals"]))
         if options.workers == 2:
             follows.append("With two sites, the total of rows gives each the other's count.")
     if extreme:
         unit = "rows" if extreme_unit(options) == 1 else "batches"
         learns.append(
-            f"You learn how many {unit} the {'smallest' if extreme == 'min' else 'largest'} site "
-            "has, but not its name. If it is yours, you learn a bound on the next site's."
+            mutual(
+                f"You learn how many {unit} the {'smallest' if extreme == 'min' else 'largest'} "
+                "site has, but not its name. If it is yours, you learn a bound on the next site's.",
+                perhaps=["rows: flags"],
+            )
         )
     if options.balance == "none":
         follows.append(
@@ -48,9 +66,19 @@ def _counts(options: Options) -> Disclosure:
 
 
 def _summed(options: Options) -> Disclosure:
-    learns = ["You learn each round's sum over all sites of their weighted pushes."]
+    learns = [
+        mutual(
+            "You learn each round's sum over all sites of their weighted pushes.",
+            "totals" if options.clip else "sums",
+        )
+    ]
     if not options.clip:
-        learns.append("You learn the power of two above the others' largest value in each round.")
+        learns.append(
+            mutual(
+                "You learn the power of two above the others' largest value in each round.",
+                "scale: flags",
+            )
+        )
     follows = [
         "Sites that collude learn the sum over the rest. A site with nearly all the rows, or the "
         "only one whose rows touch some weight, shows through the sum.",
@@ -66,6 +94,14 @@ def _summed(options: Options) -> Disclosure:
             f"{push}: the secure sum then hides nothing."
         )
     if options.min_sites:
+        learns.append(
+            mutual(
+                "You learn when each site is ready, and after a loss, how far each had come.",
+                "ready",
+                "still ready",
+                perhaps=["progress", "flags"],
+            )
+        )
         follows.append(
             "If a site is lost, all learn its name. No sum is computed both with it and without, "
             "but the change between nearby rounds gives a rough idea of its pushes. All may also "
@@ -82,9 +118,24 @@ def _summed(options: Options) -> Disclosure:
     return Disclosure(learns=tuple(learns), follows=tuple(follows))
 
 
+_PUSHED = "layout", "array", "rows", "size"
 _OPEN = Disclosure(
-    reveals=("The listening site sees each of your pushes in the clear, and your row count.",),
-    learns=("As the listening site, you see every push and every site's row count.",),
+    reveals=(
+        told(
+            "The listening site sees each of your pushes in the clear, and your row count.",
+            perhaps=_PUSHED,
+        ),
+    ),
+    learns=(
+        told(
+            "As the listening site, you see every push and every site's row count.", perhaps=_PUSHED
+        ),
+        mutual(
+            "All learn which batches to work on, and after each epoch, how many pushes each site "
+            "has made and how many were discarded.",
+            perhaps=["task", "tally"],
+        ),
+    ),
     follows=(
         "Any site can work out others' pushes from the models that it pulls: a single site's under "
         "asp, in a round that few sites take part in, or with two sites.",

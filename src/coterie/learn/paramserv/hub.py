@@ -108,7 +108,8 @@ class HubRounds:
         return record
 
     def open_vote(self, own: bool) -> bool:
-        return bool(self._sums.open_any(np.array([own]))[0])
+        with self._sums.about("vote"):
+            return bool(self._sums.open_any(np.array([own]))[0])
 
     def _work_until_told(self, done: list[tuple[int, float]]) -> None:
         hub = self._links.channels[self._links.orderer]

@@ -64,7 +64,8 @@ def train_at_site(
     _catch_up(links, state, rows, options)
     sums = SecureSum(links)
     if not (resumed := bool(state.pact.sites)):
-        state.pact = Pact(list(links.parties), open_counts(sums, rows, options))
+        with sums.about("rows"):
+            state.pact = Pact(list(links.parties), open_counts(sums, rows, options))
     if saved:
         saved.save(state)  # from now on, a resume knows which sites' sums may have opened
     if options.noise and state.history:  # a crash may have spent more since

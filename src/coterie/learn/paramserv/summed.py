@@ -80,7 +80,8 @@ class SummedRounds:
 
     def open_vote(self, own: bool) -> bool:
         def vote() -> None:
-            self._verdict = bool(self._sums.open_any(np.array([own]))[0])
+            with self._sums.about("vote"):
+                self._verdict = bool(self._sums.open_any(np.array([own]))[0])
 
         self._together(vote)
         return self._verdict

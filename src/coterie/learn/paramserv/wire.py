@@ -46,7 +46,7 @@ def send_model(channel: Channel, model: Model) -> None:
     channel.send_json("layout", layout, Layout)
     for array in named(model).values():
         flat = np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1)
-        channel.send("array", flat.view(np.uint8))
+        channel.send("array", flat.view(np.uint8), flat.size)
 
 
 def recv_model(channel: Channel, like: Model, part: bool = False) -> Model:
@@ -58,7 +58,8 @@ def recv_model(channel: Channel, like: Model, part: bool = False) -> Model:
         if kind not in _TYPES or len(shape) > 32 or min(shape, default=0) < 0 or room < 0:
             raise channel.refusal("layout")
         dtype = np.dtype(kind).newbyteorder("<")
-        body = channel.recv("array", np.uint8, math.prod(shape) * dtype.itemsize)
+        count = math.prod(shape)
+        body = channel.recv("array", np.uint8, count * dtype.itemsize, values=count)
         arrays[name] = body.view(dtype).reshape(shape)
     model: Model = arrays if isinstance(like, dict) else list(arrays.values())
     try:

@@ -19,7 +19,7 @@ from coterie.crypto.aes import Stream, derive_key
 from coterie.data import labels
 from coterie.data.schema import Kind, fold
 from coterie.data.table import Table
-from coterie.disclosure import Disclosure
+from coterie.disclosure import Disclosure, told
 from coterie.errors import CoterieError, suggestion
 from coterie.learn.join import ALIGNMENT, find_label_holder, require_aligned, who_has_a_label
 from coterie.learn.rules.sheet import Sheet
@@ -70,10 +70,18 @@ class Filter(RowRule):
 
     def disclosure(self, label_holder: bool) -> Disclosure:
         statement = ALIGNMENT + Disclosure(
-            reveals=("Which rows fail your condition, of those that passed the parties before.",),
+            reveals=(
+                told(
+                    "Which rows fail your condition, of those that passed the parties before.",
+                    "rows",
+                ),
+            ),
             learns=(
-                "Which rows passed the parties before you, and which passed all. Parties go by "
-                "name, with the label holder last.",
+                told(
+                    "Which rows passed the parties before you, and which passed all. Parties go by "
+                    "name, with the label holder last.",
+                    "rows",
+                ),
             ),
             hidden=("Your condition, and its answer on rows that an earlier party dropped.",),
             follows=(
@@ -194,11 +202,11 @@ class Sample(SampleSettings, ClassShares, RowRule):
 
 
 def open_rows(channel: Channel, rows: Flags) -> None:
-    channel.send("rows", np.packbits(rows))
+    channel.send("rows", np.packbits(rows), len(rows))
 
 
 def _learn_rows(channel: Channel, possible: Flags) -> Flags:
-    packed = channel.recv("rows", np.uint8, ceil_div(len(possible), 8))
+    packed = channel.recv("rows", np.uint8, ceil_div(len(possible), 8), values=len(possible))
     rows = np.unpackbits(packed, count=len(possible)).astype(np.bool_)
     if (rows & ~possible).any():
         raise channel.refusal("rows")
@@ -224,5 +232,9 @@ def _take(table: Table, rows: Flags) -> Table:
 
 def _about_labels(label_holder: bool, risk: str) -> Disclosure:
     if label_holder:
-        return Disclosure(reveals=("Which rows you keep, chosen by label.",), follows=(risk,))
-    return Disclosure(learns=("Which rows the label holder keeps by label.",), follows=(risk,))
+        return Disclosure(
+            reveals=(told("Which rows you keep, chosen by label.", "rows"),), follows=(risk,)
+        )
+    return Disclosure(
+        learns=(told("Which rows the label holder keeps by label.", "rows"),), follows=(risk,)
+    )

@@ -25,6 +25,11 @@ Marks = tuple[Ints, Words]  # columns and keys, in order
 def open_edges(pool: Pool, columns: Iterable[Floats], bins: int, rows: int) -> list[Floats]:
     """Each column's upper edges of at most `bins` bins. `rows` counts all sites'."""
     keys = Keys([_keys(values[~np.isnan(values)]) for values in columns], _BITS)
+    with pool.about("bin edges"):
+        return _open_edges(pool, keys, bins, rows)
+
+
+def _open_edges(pool: Pool, keys: Keys, bins: int, rows: int) -> list[Floats]:
     heavy = open_frequent(pool, keys, max(2 * rows // bins + 1, FEWEST_ROWS), rows)
     assert heavy is not None
     walls = _open_occupied(pool, keys, _merged(heavy, (heavy[0], heavy[1] + np.uint64(1))))

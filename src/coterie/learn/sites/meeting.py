@@ -14,7 +14,7 @@ import polars as pl
 from coterie.data import labels
 from coterie.data.schema import MAX_COLUMNS, MAX_ROWS, find_column, fold
 from coterie.data.table import Table
-from coterie.disclosure import Disclosure
+from coterie.disclosure import Disclosure, mutual, told
 from coterie.errors import CoterieError
 from coterie.learn.columns import Column
 from coterie.learn.models import new_identity
@@ -34,11 +34,21 @@ def disclosure(sites: int) -> Disclosure:
         "first bits of texts' hashes. How many sites have values in each column. Where the "
         "question is whether any site has something, also whether any other than oneself does."
     )
-    told = (
-        "The names of the columns, which all sites share, and whether any site has text in each.",
-        "The total of rows, the label's classes, and each column's categories that have at least "
-        f"{FEWEST_ROWS} rows over all sites, commonest first.",
-        counts,
+    counted = [] if sites == 2 else ["columns: totals", "categories: totals"]
+    opened = (
+        mutual(
+            "The names of the columns, which all sites share, and whether any site has text in "
+            "each.",
+            "columns",
+            "columns: flags",
+        ),
+        mutual(
+            "The total of rows, the label's classes, and each column's categories that have at "
+            f"least {FEWEST_ROWS} rows over all sites, commonest first.",
+            "rows: totals",
+            perhaps=["classes: flags", "categories: flags"],
+        ),
+        mutual(counts, perhaps=counted),
     )
     follows = (
         "With two sites, whatever is true of both and not of your rows is true of the other's: "
@@ -50,8 +60,8 @@ def disclosure(sites: int) -> Disclosure:
     )
     again = "Two runs that differ only in one site's rows give away the difference."
     return Disclosure(
-        reveals=told,
-        learns=("The same.",),
+        reveals=opened,
+        learns=(told("The same."),),
         hidden=("Your ids and rows, and the spelling of any rare text but a label.",),
         follows=(follows, again),
     )
@@ -68,16 +78,18 @@ class Meeting:
     def open_classes(self, most: int) -> list[str] | None:
         """All sites' labels in order, as `labels.classes` gives them; None if over `most`."""
         table, own = self.table, labels.classes(self.table)
-        if self.pool.open_any(np.array([own is None or len(own) > most]))[0]:
-            return None
-        spellings = most * (_SPELLINGS if self.open_has_text_label() else 1)
-        words = open_distinct(self.pool, labels.words(table), self.rows, spellings)
+        with self.pool.about("classes"):
+            if self.pool.open_any(np.array([own is None or len(own) > most]))[0]:
+                return None
+            spellings = most * (_SPELLINGS if self.open_has_text_label() else 1)
+            words = open_distinct(self.pool, labels.words(table), self.rows, spellings)
         found = None if words is None else labels.in_order(words, table.schema)
         return found if found is not None and len(found) <= most else None
 
     def open_has_text_label(self) -> bool:
         text = not self.table.frame[str(self.table.schema.label)].dtype.is_numeric()
-        return bool(self.pool.open_any(np.array([text]))[0])
+        with self.pool.about("classes"):
+            return bool(self.pool.open_any(np.array([text]))[0])
 
 
 def meet(links: Links, table: Table) -> Meeting:
@@ -86,14 +98,17 @@ def meet(links: Links, table: Table) -> Meeting:
     amounts = {role: getattr(schema, role) is not None for role in ("offset", "exposure")}
     links.agree({"positive": schema.positive, **amounts, "combine": schema.combine})
     names, pool = _common_columns(links, table), Pool(links)
-    rows = int(pool.open_total(np.array([len(table)]))[0])
+    with pool.about("rows"):
+        rows = int(pool.open_total(np.array([len(table)]))[0])
     if not len(table) <= rows <= MAX_ROWS:
         raise CoterieError(f"The sites have over {MAX_ROWS:,} rows in all. Set `rows` at each.")
     own_text = {fold(name) for name, kind in schema.features.items() if kind == "text"}
-    is_text = pool.open_any(np.array([fold(name) in own_text for name in names], np.bool_))
+    with pool.about("columns"):
+        is_text = pool.open_any(np.array([fold(name) in own_text for name in names], np.bool_))
+        table, left_out = _open_crowded(pool, len(links.parties), table, names)
     texts = [name for name, text in zip(names, is_text, strict=True) if text]
-    table, left_out = _open_crowded(pool, len(links.parties), table, names)
-    lists = open_categories(pool, [table.texts(name).drop_nulls() for name in texts], rows)
+    with pool.about("categories"):
+        lists = open_categories(pool, [table.texts(name).drop_nulls() for name in texts], rows)
     categories = dict(zip(texts, lists, strict=True))
     columns = [Column(name=name, categories=categories.get(name)) for name in names]
     identity = new_identity(links, table, links.name) | {"left_out": left_out}

@@ -103,7 +103,9 @@ class Contest:
         packed = dict(zip(self._counts, map(np.packbits, told.swapaxes(0, 1)), strict=True))
         ours = packed[self._us]
         for peer, channel in self._engine.group.channels.items():
-            ours = ours ^ channel.exchange("winning candidates", packed[peer])
+            ours = ours ^ channel.exchange(
+                "winning candidates", packed[peer], values=number.shape[1]
+            )
         numbers: Ints = from_bits(np.unpackbits(ours, count=number.size).reshape(number.shape))
         if numbers.max() > self._counts[self._us]:
             raise CoterieError(

@@ -1,22 +1,33 @@
 """What shared trees reveal. `training`, `sums`, `contest` and `scoring` hold every opening."""
 
-from coterie.disclosure import Disclosure
+from coterie.disclosure import Disclosure, mutual, told
 from coterie.learn.join import ALIGNMENT
 
 
 def training(label_holder: bool) -> Disclosure:
-    loss = ("Whether the loss is logistic or squared, which says what kind of label there is.",)
-    counts = "How many candidate splits each party has."
+    loss = (
+        mutual(
+            "Whether the loss is logistic or squared, which says what kind of label there is.",
+            "logistic",
+        ),
+    )
+    counts = told("How many candidate splits each party has.", "candidates")
     return ALIGNMENT + Disclosure(
         reveals=(
             *(loss if label_holder else ()),
             counts,
-            "To each party, at which nodes one of its own splits beat all of yours, and which.",
+            told(
+                "To each party, at which nodes one of its own splits beat all of yours, and which.",
+                "winning candidates",
+            ),
         ),
         learns=(
             *(() if label_holder else loss),
             counts,
-            "Which nodes you won, and with which of your own candidate splits.",
+            told(
+                "Which nodes you won, and with which of your own candidate splits.",
+                "winning candidates",
+            ),
         ),
         hidden=(
             *(("Labels, weights and offsets.",) if label_holder else ()),
@@ -49,13 +60,16 @@ def scoring(label_holder: bool) -> Disclosure:
     )
     if label_holder:
         return ALIGNMENT + Disclosure(
-            reveals=("Which model you use.",),
-            learns=("Each row's score.",),
+            reveals=(mutual("Which model you use.", "model"),),
+            learns=(told("Each row's score.", "margins"),),
             hidden=("Scores, labels, your columns, and every row's path.",),
             follows=follows,
         )
     return ALIGNMENT + Disclosure(
-        reveals=("Which model you use, and to the label holder, each row's score.",),
+        reveals=(
+            mutual("Which model you use.", "model"),
+            told("To the label holder, each row's score.", "margins"),
+        ),
         hidden=("Your column names, values and thresholds, and which way rows go at your splits.",),
         follows=follows,
     )

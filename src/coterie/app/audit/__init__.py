@@ -1,0 +1,1 @@
+"""The audit log: its format, the writer, a run's trail in it, and the checks."""
