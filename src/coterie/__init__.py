@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from coterie import paramserv
     from coterie.app.api import DEALER, correlation, evaluate, psi, split
     from coterie.app.estimators import Boost, ConvergenceWarning, Glm
+    from coterie.app.exporting import export
     from coterie.app.party import connect, deal
     from coterie.app.rules import apply, filter, prepare, sample, woe
     from coterie.app.statistics import scorecard, stability, summary
@@ -35,6 +36,7 @@ __all__ = [
     "correlation",
     "deal",
     "evaluate",
+    "export",
     "filter",
     "paramserv",
     "prepare",
@@ -63,6 +65,7 @@ _HOMES = {
     "correlation": "app.api",
     "deal": "app.party",
     "evaluate": "app.api",
+    "export": "app.exporting",
     "filter": "app.rules",
     "prepare": "app.rules",
     "psi": "app.api",

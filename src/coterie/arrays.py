@@ -1,6 +1,7 @@
 """Array types, and the one way kernels are compiled."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -19,7 +20,13 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def kernel(function: F) -> F:
     """Compile on first use and cache on disk. Kernels free the GIL for the links' threads."""
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled = partial(numba.njit, nogil=True, error_model="numpy")
+    try:
+        return cast(F, compiled(cache=True)(function))
+    except RuntimeError:
+        # Neither the install nor the user's cache is writable. A cache is code, so a folder that
+        # others can write to, such as the temporary one, is no place for it.
+        return cast(F, compiled(cache=False)(function))
 
 
 @kernel

@@ -14,6 +14,7 @@ from pydantic import Field
 
 from coterie.app.steps import OPS
 from coterie.app.steps.base import Kind, Step
+from coterie.data.distdata.messages import refuse_pickled
 from coterie.data.schema import Layout, TableSettings
 from coterie.errors import CoterieError, suggestion
 from coterie.net.identity import read_certificate
@@ -233,17 +234,16 @@ def _sources(
     for key, entry in entries.items():
         if key == dealer:
             raise _dealer_has_no("table", where, key)
-        elif key not in parties:
+        if key not in parties:
             known = [*parties, *_Layout.model_fields]
             raise CoterieError(f"{where}: unknown party {key!r}. {suggestion(key, known)}")
-        elif not isinstance(entry, dict):
+        if not isinstance(entry, dict):
             raise CoterieError(f'{where}.{key} must look like {{ path = "FILE", id = "COLUMN" }}.')
-        elif "layout" in entry:
+        if "layout" in entry:
             raise CoterieError(
                 f"{where}.{key}: `layout` is the whole table's. Move it to [{where}]."
             )
-        else:
-            sources[key] = Source.parse(entry | {"layout": layout}, f"{where}.{key}")
+        sources[key] = _source({"party": key} | entry | {"layout": layout}, f"{where}.{key}")
     holders = [party for party, source in sources.items() if source.label]
     if len(holders) > 1 and layout == "vertical":
         raise CoterieError(
@@ -251,6 +251,13 @@ def _sources(
             'the same columns for different rows, set layout = "horizontal".'
         )
     return sources
+
+
+def _source(entry: Mapping[str, Any], where: str) -> Source:
+    source = Source.parse(entry, where)
+    if not source.ids and source.path.suffix.lower() != ".json":  # a DistData names its own
+        raise CoterieError(f"{where}.id is missing; add it.")
+    return source
 
 
 def _step(
@@ -288,6 +295,8 @@ def _check_wiring(job: Job) -> None:
             if ready.get(reference) is not kind and not job.is_folder(reference, kind):
                 problem = _miswired(job, name, reference, kind, ready)
                 raise CoterieError(f"steps.{name}.{key}: {problem}")
+            for party in job.data_parties if job.is_folder(reference, kind) else ():
+                refuse_pickled(job.locate(reference.replace("{party}", party)))
         ready |= job.outputs(name)
 
 

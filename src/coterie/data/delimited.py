@@ -20,7 +20,9 @@ _ALWAYS_UNPACKED = 1 << 28
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
-def from_csv(path: Path, settings: Reading, *, gzipped: bool) -> Source:
+def from_csv(path: Path, settings: Reading) -> Source:
+    with path.open("rb") as file:
+        gzipped = file.read(2) == b"\x1f\x8b"
     try:
         content: Path | bytes = gunzip(path) if gzipped else path
         if settings.encoding != "utf-8":
@@ -33,7 +35,7 @@ def from_csv(path: Path, settings: Reading, *, gzipped: bool) -> Source:
             f"This is not {settings.encoding} text. Save it as UTF-8 CSV, or name its encoding, "
             'such as encoding = "cp1252" or "utf-16".'
         ) from None
-    ids = source.columns[source.roles.ids[0]]
+    ids = source.columns[source.roles.ids[0]] if source.roles.ids else None
     if isinstance(ids, pl.Series) and fold(ids[-1]) in _TOTALS:
         raise CoterieError(
             f"The last row, {source.notation.place(len(ids) - 1)}, has the id {ids[-1]!r} and "
@@ -47,16 +49,34 @@ def _read(layout: Layout, settings: Reading) -> Source:
     sample = layout.sample([name for name in roles.names if name not in {*roles.ids, *roles.text}])
     likely = settings.decimal or likely_decimal(list(sample.values()), layout.separator)
     measures = {name for name, cells in sample.items() if _is_measure(cells, likely)}
+    marks = pl.Series(
+        sorted({mark.strip() for mark in settings.missing or ()} - {""}), dtype=pl.String
+    )
+    if marks.str.contains(r"(?i)\d|inf").any():  # such as -999, which must be seen as text
+        measures = set()
     columns = None
     # Polars cannot insist on decimal commas, and holds every column even if few are wanted.
-    if likely != "," and settings.rows is None and 2 * len(roles.names) >= layout.width:
+    whole = settings.rows is None and 2 * len(roles.names) >= layout.width
+    if likely != "," and whole and roles.ids:
         columns = _read_quickly(layout, roles, measures)
     if columns is None:
         from coterie.data.csv_arrow import read_carefully  # Arrow is slow to import
 
         columns = read_carefully(layout, roles, measures, likely or ".", settings.rows)
+    if len(marks):
+        columns = {name: _blanked(column, marks) for name, column in columns.items()}
     notation = Notation(settings.decimal, likely, settings.date_order, layout.place)
     return Source(roles, columns, notation)
+
+
+def _blanked(column: Column, marks: pl.Series) -> Column:
+    if isinstance(column, Coded):
+        return Coded(_blank(column.words, marks), column.codes)
+    return _blank(column, marks) if column.dtype == pl.String else column
+
+
+def _blank(texts: pl.Series, marks: pl.Series) -> pl.Series:
+    return texts.set(texts.str.strip_chars().is_in(marks.implode()).fill_null(False), "")
 
 
 def _read_quickly(layout: Layout, roles: Roles, measures: set[str]) -> dict[str, Column] | None:

@@ -27,6 +27,17 @@ def write_csv(frame: pl.DataFrame, path: str | Path) -> None:
         defused(frame).write_csv(file)
 
 
+def read_written_csv(path: Path) -> pl.DataFrame:
+    """What `write_csv` was given, all as text."""
+    try:
+        frame = pl.read_csv(path.read_bytes(), infer_schema=False)
+    except (OSError, pl.exceptions.PolarsError):
+        raise CoterieError(f"{path} is missing or damaged. Run its step again.") from None
+    mark = f"^'({_FORMULA.removeprefix('^')})"
+    frame.columns = pl.Series(frame.columns).str.replace(mark, "$1").to_list()
+    return frame.select(pl.all().str.replace(mark, "$1"))
+
+
 def defused(frame: pl.DataFrame) -> pl.DataFrame:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     names = _defuse(pl.Series(frame.columns, dtype=pl.String))

@@ -23,7 +23,7 @@ AMOUNTS = ("weight", "offset", "exposure")  # numbers that go with the label, an
 
 
 class TableSettings(Settings):
-    id: str | list[str] = Field(min_length=1)
+    id: str | list[str] | None = Field(default=None, min_length=1)  # a DistData has its own
     layout: Layout = "vertical"  # parties have the same rows; or if horizontal, the same columns
     label: str | None = None
     weight: str | None = None
@@ -37,6 +37,9 @@ class TableSettings(Settings):
     duplicates: Literal["refuse", "first", "last", "drop", "keep"] = "refuse"
     combine: dict[str, Combination] = Field(default_factory=dict)
     key_file: str | None = None  # of encrypted record files, from their folder
+    party: str | None = None  # whose slice of a DistData
+    data_folder: str | None = None  # where a DistData's uri starts, from the JSON's folder
+    missing: list[str] | None = None  # cells of a CSV file that count as blank
     encoding: str = "utf-8"
     separator: str | None = Field(default=None, pattern=r"^[\t !#-~]$")
     decimal: DecimalMark | None = None
@@ -44,9 +47,9 @@ class TableSettings(Settings):
 
     @property
     def ids(self) -> list[str]:
-        return [self.id] if isinstance(self.id, str) else self.id
+        return [self.id] if isinstance(self.id, str) else self.id or []
 
-    @field_validator("columns", "drop", "text", mode="before")
+    @field_validator("columns", "drop", "text", "missing", mode="before")
     @classmethod
     def _one_name_is_a_list(cls, names: object) -> object:
         return [names] if isinstance(names, str) else names
@@ -105,6 +108,7 @@ class Roles:
     label: str | None
     amounts: dict[str, str]  # by role
     text: set[str]
+    numbers: frozenset[str] = frozenset()  # features that are declared to be no text
 
     @property
     def names(self) -> list[str]:

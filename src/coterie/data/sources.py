@@ -52,6 +52,34 @@ def from_parquet(path: Path, settings: Reading) -> Source:
     return replace(source, roles=roles, stamp=stamp)
 
 
+def is_orc_file(path: Path) -> bool:
+    """The mark is at both ends, which tells it from a CSV file whose first column is ORCID."""
+    with path.open("rb") as file:
+        start = file.read(3)
+        file.seek(max(path.stat().st_size - 4, 0))
+        return start == file.read(3) == b"ORC"
+
+
+def from_orc(path: Path, settings: Reading) -> Source:
+    import pyarrow as pa
+    from pyarrow import orc
+
+    with pa.OSFile(str(path)) as file:
+        try:
+            reader = orc.ORCFile(file)
+            check_size(rows=min(reader.nrows, settings.rows or reader.nrows))
+            check_size(columns=len(names := reader.schema.names))
+            spelled = {name.strip(): name for name in names}
+            roles = assign_roles([name.strip() for name in names], settings)
+            wanted = [spelled[name] for name in roles.names]
+            # Arrow would take a dot in a name for a step into a nested column.
+            table = reader.read(None if any("." in name for name in wanted) else wanted)
+            columns = [pl.Series(table[name].slice(0, settings.rows)) for name in wanted]
+        except (OSError, ValueError, pa.ArrowException, pl.exceptions.PolarsError) as error:
+            raise CoterieError(f"This ORC file is damaged ({error}). Export it again.") from None
+    return _typed(roles, columns, settings)
+
+
 def is_record_file(path: Path) -> bool:
     """The format has no magic number, but starts with a length and JSON, or with a cipher's
     mark."""

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from coterie.data import columns, repeats, sources
 from coterie.data.delimited import from_csv
+from coterie.data.distdata.messages import is_json
+from coterie.data.distdata.slices import from_distdata
 from coterie.data.schema import Kind, Reading, Schema, TableSettings, check_size, find_column
 from coterie.data.spelling import spell
 from coterie.errors import CoterieError
@@ -38,6 +40,7 @@ class Table:
         self, data: Any, *, id: str | list[str], known_text: Iterable[str] = (), **settings: Any
     ) -> None:
         parsed = _parse({"id": id, **settings}, known_text)
+        _require_id(parsed)
         self._interpret(sources.from_memory(data, parsed), parsed)
 
     @classmethod
@@ -45,11 +48,11 @@ class Table:
         cls,
         path: str | PathLike[str],
         *,
-        id: str | list[str],
+        id: str | list[str] | None = None,
         known_text: Iterable[str] = (),
         **settings: Any,
     ) -> Self:
-        """Read a local CSV, gzipped CSV or Parquet file, whatever its name ends in.
+        """Read a local CSV, gzipped CSV, Parquet, ORC or DistData file, whatever its name ends in.
 
         `known_text` names the features that were categories in training, if this file has them.
         """
@@ -99,6 +102,8 @@ class Table:
                 done[name] = columns.as_label(name, column, notation)
             else:
                 done[name], spelled = columns.infer(name, column, notation)
+                if name in roles.numbers and done[name].dtype == pl.String:
+                    done[name] = columns.as_numbers(name, column, notation)
                 if spelled is not None:
                     self.spellings[name] = spelled
         self.frame = pl.DataFrame(done)
@@ -217,18 +222,29 @@ def _parse(settings: Mapping[str, Any], known_text: Iterable[str]) -> Reading:
     return Reading.parse({**given, "known_text": list(known_text)}, "table")
 
 
+def _require_id(settings: Reading) -> None:
+    if not settings.ids:
+        raise CoterieError("table.id is missing; add it.")
+
+
 def _open(path: Path, settings: Reading) -> sources.Source:
     if path.exists() and not path.is_file():
         raise CoterieError("This is not a file. Name one CSV or Parquet file.")
     with path.open("rb") as file:
         magic = file.read(4)
-    if sources.is_record_file(path):
+    records = sources.is_record_file(path)  # whose first bytes, a length, can look like anything
+    if not records and is_json(path):
+        return from_distdata(path, settings)
+    _require_id(settings)
+    if records:
         return sources.from_records(path, settings)
+    if sources.is_orc_file(path):
+        return sources.from_orc(path, settings)
     if magic.startswith(b"PAR1"):
         return sources.from_parquet(path, settings)
     if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise CoterieError("This is a workbook or a zip archive. Save the table as CSV or Parquet.")
-    return from_csv(path, settings, gzipped=magic.startswith(b"\x1f\x8b"))
+    return from_csv(path, settings)
 
 
 def _kind(column: pl.Series) -> Kind:

@@ -36,10 +36,10 @@ def save_part(folder: Path, manifest: PartManifest, arrays: dict[str, Array]) ->
 def load_part(folder: Path, kind: type[M]) -> tuple[M, dict[str, Array]]:
     manifest = read_manifest(folder, kind)
     try:
-        data = (folder / _ARRAYS).read_bytes()
+        data = (folder / _ARRAYS).read_bytes() if (folder / _ARRAYS).is_file() else b""
         if hashlib.sha256(data).hexdigest() == manifest.arrays_sha256:
             return manifest, safetensors.numpy.load(data)
-    except (OSError, SafetensorError):
+    except (OSError, SafetensorError, KeyError, ValueError):  # or a type or shape that NumPy lacks
         pass
     raise damaged(folder)
 

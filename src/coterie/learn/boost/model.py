@@ -12,7 +12,8 @@ from coterie.learn.boost.settings import BoostSettings, ObjectiveName
 from coterie.learn.boost.splits import Splits
 from coterie.learn.columns import Column
 from coterie.learn.models import ModelManifest
-from coterie.store.parts import damaged, load_part, save_part
+from coterie.learn.soundness import checking, distinct, require, require_arrays, require_manifest
+from coterie.store.parts import load_part, save_part
 
 LEAF, OWN = -1, 0  # a node's owner; partners are 1, 2, ... in name order
 _ALONE = "alone."
@@ -132,17 +133,80 @@ class Part:
     @classmethod
     def load(cls, folder: Path) -> "Part":
         manifest, arrays = load_part(folder, BoostManifest)
-        try:
-            splits = read_splits(manifest.columns, arrays)
-            if manifest.target:
-                alone = read_alone(manifest.columns, arrays) if manifest.partners else None
-                part = cls(manifest, splits, read_forest(arrays), alone)
-            else:
-                part = cls(manifest, splits, arrays["wins"])
-            part.importances()  # fails if the arrays and the columns do not fit together
-        except (KeyError, IndexError, TypeError, ValueError):
-            raise damaged(folder) from None
-        return part
+        columns, depth, target = manifest.columns, manifest.settings.max_depth, manifest.target
+        with checking(folder):
+            require_manifest(manifest, columns, target is not None)
+            splits = read_splits(columns, arrays)
+            require_splits(splits)
+            if target is None:
+                wins = arrays["wins"]
+                require(wins.ndim == 2, wins.size)
+                _require_wins(wins, (len(wins), depth))
+                require(wins.sum() == len(splits))
+                return cls(manifest, splits, wins)
+            forest = read_forest(arrays)
+            require_target(target)
+            require_forest(splits, forest, target, len(manifest.partners), depth)
+            alone = checked_alone(columns, arrays, target, depth) if manifest.partners else None
+            return cls(manifest, splits, forest, alone)
+
+
+def require_target(target: Target) -> None:
+    classes, kind = target.classes or [], target.objective.partition(":")[0]
+    require(distinct(classes), np.isfinite(target.start))
+    if kind == "multi":
+        require(len(target.start) == len(classes) >= 2)
+    else:
+        require(len(target.start) == 1)
+        require(len(classes) == 2 if kind == "binary" else target.classes is None)
+
+
+def require_splits(splits: Splits) -> None:
+    shape = (splits.feature.size,)
+    require_arrays(np.int64, shape, splits.feature)
+    require_arrays(np.float64, shape, splits.low, splits.high)
+    require_arrays(np.bool_, shape, splits.missing)
+    require(splits.feature >= 0, splits.feature < len(splits.columns))
+
+
+def require_forest(
+    splits: Splits, forest: Forest, target: Target, partners: int, depth: int
+) -> None:
+    """Every node is reached once, within `depth` steps, and its split exists."""
+    trees, size, owner, split = forest.root.size, forest.owner.size, forest.owner, forest.split
+    require_arrays(np.int64, (trees,), forest.root)
+    require_arrays(np.int64, (size,), owner, split, forest.left)
+    require_arrays(np.float64, (size,), forest.value, forest.cover, forest.gain)
+    _require_wins(forest.wins, (trees, partners, depth))
+    require(trees, trees % len(target.start) == 0, np.isfinite(forest.value))
+    require(owner >= LEAF, owner <= partners, split >= 0, split[owner == OWN] < len(splits))
+    require(forest.left[owner == LEAF] == np.flatnonzero(owner == LEAF))
+    nodes, tree, reached = forest.root, np.arange(trees), np.zeros(size, np.int64)
+    for level in range(depth + 1):
+        require(nodes >= 0, nodes < size)
+        np.add.at(reached, nodes, 1)
+        require(reached[nodes] == 1)
+        divided = owner[nodes] != LEAF
+        nodes, tree = nodes[divided], tree[divided]
+        if (theirs := owner[nodes] > OWN).any():
+            wins = forest.wins[tree[theirs], owner[nodes[theirs]] - 1, level]
+            require(split[nodes[theirs]] < wins)
+        nodes, tree = np.append(forest.left[nodes], forest.left[nodes] + 1), np.tile(tree, 2)
+    require(not len(nodes), reached)
+
+
+def _require_wins(wins: Ints, shape: tuple[int, ...]) -> None:
+    require_arrays(np.int64, shape, wins)
+    require(wins >= 0, wins <= 2 ** np.arange(shape[-1]))
+
+
+def checked_alone(
+    columns: list[Column], arrays: dict[str, Array], target: Target, depth: int
+) -> tuple[Splits, Forest]:
+    splits, forest = read_alone(columns, arrays)
+    require_splits(splits)
+    require_forest(splits, forest, target, 0, depth)
+    return splits, forest
 
 
 def alone_arrays(alone: tuple[Splits, Forest] | None) -> dict[str, Array]:

@@ -13,7 +13,10 @@ from coterie.arrays import Floats, Words
 from coterie.learn.design import Design
 from coterie.learn.glm.settings import FamilyName, GlmSettings
 from coterie.learn.models import ModelManifest
-from coterie.store.parts import damaged, load_part, save_part
+from coterie.learn.soundness import checking, distinct, require, require_arrays, require_manifest
+from coterie.store.parts import load_part, save_part
+
+_MOST_DEVIATIONS = 2**16  # no value among n is more than √n standard deviations from their mean
 
 
 class Target(BaseModel):
@@ -72,20 +75,36 @@ class Part:
     @classmethod
     def load(cls, folder: Path) -> "Part":
         manifest, arrays = load_part(folder, GlmManifest)
-        share, target = arrays.get("share", np.zeros(0)), manifest.target
-        own = len(manifest.design.terms) + (target is not None)
-        opened = arrays.get("opened")
-        if manifest.layout == "horizontal":
-            whole = target and opened is not None and opened.shape == (2, own)
-        else:
-            whole = share.shape == (sum(manifest.widths.values()),) and (
-                target is None or len(target.alone or ()) == own
-            )
-        if (
-            not whole
-            or share.dtype != np.uint64
-            or manifest.widths.get(manifest.party) != own
-            or any(term.column >= len(manifest.design.columns) for term in manifest.design.terms)
-        ):
-            raise damaged(folder)
-        return cls(manifest, share, opened)
+        design, target, widths = manifest.design, manifest.target, manifest.widths
+        own, opened = len(design.terms) + (target is not None), arrays.get("opened")
+        vertical = manifest.layout == "vertical"
+        with checking(folder):
+            require_manifest(manifest, design.columns, target is not None)
+            _require_terms(design, vertical)
+            require(widths[manifest.party] == own, min(widths.values()) >= 0)
+            require({*widths} == {*manifest.parties} or not vertical)
+            require_arrays(np.uint64, (sum(widths.values()) if vertical else 0,), arrays["share"])
+            if opened is not None or not vertical:
+                require_arrays(np.float64, (2, own), arrays["opened"])
+                require(np.isfinite(arrays["opened"][0]))
+            if target:
+                _require_target(target, manifest.family)
+                require(len(target.alone or ()) == own if vertical else target.alone is None)
+            return cls(manifest, arrays["share"], opened)
+
+
+def _require_terms(design: Design, vertical: bool) -> None:
+    for term in design.terms:
+        categories = design.columns[term.column].categories or []
+        require(term.kind != "category" or term.category < len(categories))
+        farthest = max(term.high - term.mean, term.mean - term.low)
+        require(not vertical or farthest <= _MOST_DEVIATIONS * term.spread)
+    require(np.isfinite([(t.mean, t.spread, t.low, t.high) for t in design.terms]))
+
+
+def _require_target(target: Target, family: FamilyName) -> None:
+    classes = target.classes or []
+    require(np.isfinite([target.start, target.scale, *(target.alone or ())]), target.scale > 0)
+    require(
+        distinct(classes), len(classes) == 2 if family == "binomial" else target.classes is None
+    )

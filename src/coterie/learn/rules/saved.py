@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import polars as pl
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from coterie.data.output import write_atomically
 from coterie.errors import CoterieError
@@ -26,6 +26,15 @@ class Evidence(BaseModel):
     positives: list[int] | None = None  # these two only where label counts are known
     woe: list[float] | None = None
     kept: bool = True
+
+    @model_validator(mode="after")
+    def _one_for_each_bin(self) -> Self:
+        lists = self.rows, self.positives, self.woe
+        if any(values is not None and len(values) != len(self.bins) for values in lists):
+            raise ValueError("the lists differ in length")
+        if not all(0 <= count < 2**63 for count in [*self.rows, *(self.positives or ())]):
+            raise ValueError("a count is out of range")
+        return self
 
 
 class Rules(Manifest):

@@ -7,12 +7,21 @@ from typing import Literal
 import numpy as np
 
 from coterie.arrays import Flags, Words
-from coterie.learn.boost.model import Forest, Target, alone_arrays, read_alone, read_splits
+from coterie.learn.boost.model import (
+    Forest,
+    Target,
+    alone_arrays,
+    checked_alone,
+    read_splits,
+    require_splits,
+    require_target,
+)
 from coterie.learn.boost.settings import BoostSettings
 from coterie.learn.boost.splits import Splits
 from coterie.learn.columns import Column
 from coterie.learn.models import ModelManifest
-from coterie.store.parts import damaged, load_part, save_part
+from coterie.learn.soundness import checking, require, require_arrays, require_manifest
+from coterie.store.parts import load_part, save_part
 
 
 class SharedTarget(Target):
@@ -57,17 +66,17 @@ class Part:
     @classmethod
     def load(cls, folder: Path) -> "Part":
         manifest, arrays = load_part(folder, SharedManifest)
-        trees, leaves = manifest.settings.n_estimators, 2**manifest.settings.max_depth
-        try:
-            held = Trees(read_splits(manifest.columns, arrays), arrays["owned"], arrays["leaves"])
-            alone = read_alone(manifest.columns, arrays) if manifest.target else None
-            held.splits.by_column()  # fails if the arrays and the columns do not fit together
-        except (KeyError, IndexError, TypeError, ValueError):
-            raise damaged(folder) from None
-        if (
-            (held.leaves.dtype, held.leaves.shape) != (np.dtype(np.uint64), (trees, leaves))
-            or (held.owned.dtype, held.owned.shape) != (np.dtype(np.bool_), (trees, leaves - 1))
-            or held.owned.sum() != len(held.splits)
-        ):
-            raise damaged(folder)
-        return cls(manifest, held, alone)
+        columns, settings, target = manifest.columns, manifest.settings, manifest.target
+        trees, leaves = settings.n_estimators, 2**settings.max_depth
+        with checking(folder):
+            require_manifest(manifest, columns, target is not None)
+            held = Trees(read_splits(columns, arrays), arrays["owned"], arrays["leaves"])
+            require_splits(held.splits)
+            require_arrays(np.uint64, (trees, leaves), held.leaves)
+            require_arrays(np.bool_, (trees, leaves - 1), held.owned)
+            require(manifest.layout == "vertical", held.owned.sum() == len(held.splits))
+            if target is None:
+                return cls(manifest, held)
+            require_target(target)
+            require(len(target.start) == 1, np.isfinite(target.scale))
+            return cls(manifest, held, checked_alone(columns, arrays, target, settings.max_depth))

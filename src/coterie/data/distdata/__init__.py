@@ -1,0 +1,1 @@
+"""Read SecretFlow's DistData: a public description in JSON, and pointers to parties' files."""

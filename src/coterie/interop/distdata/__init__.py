@@ -1,0 +1,1 @@
+"""Write tables, predictions and reports as SecretFlow's DistData."""
