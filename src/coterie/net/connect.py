@@ -15,6 +15,7 @@ from coterie import progress
 from coterie.errors import CoterieError, PeerError
 from coterie.net.channel import Channel, Pipe
 from coterie.net.ends import Dialer, End, Listener
+from coterie.net.interrupt import WatchedLinks
 from coterie.net.links import Links
 from coterie.net.pipe import PeerStopped, StreamPipe
 from coterie.net.roster import Roster, split_address
@@ -23,6 +24,11 @@ from coterie.net.transport import bind_address
 from coterie.net.tunnel import Tunnel
 
 _LINGER = 10.0  # seconds for which a listener stays to show latecomers a mismatch
+_REGROUP = 8.0  # seconds in which survivors of a loss must meet again, once none of them is busy
+
+
+class _Regrouping(PeerStopped):
+    """Winds the old links up as after any failure."""
 
 
 @contextmanager
@@ -57,8 +63,8 @@ def open_links(
 
     def reopen(lost: str) -> Links:
         nonlocal roster
-        with suppress(PeerStopped), stack.pop_all():
-            raise PeerStopped(lost, "was lost.")  # winds the old links up as after any failure
+        with suppress(_Regrouping), stack.pop_all():
+            raise _Regrouping(lost, "was lost.")
         left = {party: pem for party, pem in roster.certificates.items() if party != lost}
         roster = replace(roster, certificates=left)
         return stack.enter_context(_opened(roster, name, key, wait, listen, None, again=True))
@@ -92,23 +98,27 @@ def _opened(
         try:
             if on_listening and isinstance(end, Listener):
                 on_listening(end.port)
-            _gather(end, wait)
+            _gather(end, wait, again)
             end.spawn(_cut_after_failure, end)
             for peer, stream in end.lanes().items():
                 pipes[peer] = StreamPipe(stream, partial(end.board.explain_end, peer))
                 end.spawn(_drain_after_failure, end, pipes[peer])
             # All parties take their peers in name order, so tunnels' handshakes cannot deadlock.
             channels = {p: Channel(_private(end, key, p, pipes[p]), p) for p in end.peers}
-            yield Links(name, channels, roster.listener)
+            links = WatchedLinks(name, channels, roster.listener)
+            links.board = end.board
+            yield links
             _finish(end, pipes)
         except BaseException as error:
             end.report(FAILED)
             if isinstance(error, Exception):  # an interrupt may have left a stream in mid-call
                 _deliver(end, pipes)
+            if isinstance(error, _Regrouping) and isinstance(end, Listener):
+                end.wait_for_survivors(error.peer, wait)
             raise
 
 
-def _gather(end: End, wait: float) -> None:
+def _gather(end: End, wait: float, again: bool) -> None:
     """Return once every party has come with the same roster and version."""
     board, deadline = end.board, time.monotonic() + wait
     tell = progress.listener.get() or (lambda *_: None)
@@ -129,9 +139,15 @@ def _gather(end: End, wait: float) -> None:
             raise end.refusal
         if status.failed:
             raise PeerError(status.failed, f"stopped waiting; {missing} never came.")
-        if (left := deadline - time.monotonic()) <= 0:
-            raise _timeout(end, missing, wait)
+        until = min(deadline, end.last_sign + _REGROUP) if again else deadline
+        if (left := until - time.monotonic()) <= 0:
+            raise _lost_too(end) if again else _timeout(end, missing, wait)
         board.wait(lambda: board.status is not status or end.refusal, min(left, 60))  # noqa: B023
+
+
+def _lost_too(end: End) -> PeerError:
+    absent = (p for p in (end.roster.listener, *end.peers) if p not in end.board.status.hellos)
+    return PeerError(next(absent, end.roster.listener), "was lost as well. Run the job again.")
 
 
 def _timeout(end: End, missing: str, wait: float) -> CoterieError:
@@ -157,7 +173,7 @@ def _cut_after_failure(end: End) -> None:
     end.board.wait_for_end()
     if end.board.status.failed:
         end.cut_off.wait(GRACE)
-        end.cut()
+        end.cut_lanes()
 
 
 def _drain_after_failure(end: End, pipe: StreamPipe) -> None:

@@ -24,6 +24,7 @@ from coterie.net.transport import Client, DialedStream, Server
 _CONTROL = ""  # in place of a peer's name
 _REDIAL = 0.05  # seconds; gRPC's own back-off limits how often this reaches the network
 _PATIENCE = 2.0  # seconds of refusals before a dialer believes them; one may be a restart
+_MAX_HELLO = 1 << 16  # bytes; enough for some 500 parties
 
 
 class End(ABC):
@@ -33,6 +34,7 @@ class End(ABC):
         self.board = Board({name: self.hello})
         self.refusal: CoterieError | None = None  # why we will never be let in
         self.obstacle = ""  # why we are not in yet
+        self.last_sign = time.monotonic()  # that the listener is alive, though we are not in
         self.cut_off = threading.Event()
         self._streams: dict[tuple[str, str], Stream] = {}  # by dialer and lane
         self._threads: list[threading.Thread] = []
@@ -54,11 +56,17 @@ class End(ABC):
         self._threads.append(thread)
         return thread
 
-    def cut(self) -> None:
-        """Close every stream, which wakes whatever is blocked on one."""
+    def cut_lanes(self) -> None:
+        """Wake whatever is blocked on a peer. Control streams stay, to show who is still alive."""
         with self.board.changed:
             self.cut_off.set()
             self.board.post(failed=self.name)  # no effect if the job has ended already
+        for (_, lane), stream in list(self._streams.items()):
+            if lane != _CONTROL:
+                stream.close()
+
+    def cut(self) -> None:
+        self.cut_lanes()
         for stream in list(self._streams.values()):
             stream.close()
 
@@ -88,9 +96,14 @@ class Listener(End):
     def report(self, word: bytes) -> None:
         self._record(self.name, word)
 
+    def wait_for_survivors(self, lost: str, timeout: float) -> None:
+        """Each hangs up on noticing the loss, or is lost too. Until then it is merely busy."""
+        self.board.wait(lambda: self._connected <= {lost}, min(timeout, threading.TIMEOUT_MAX))
+
     def close(self) -> None:
         # Dialers hang up once they have the final status, and until then may need the relay.
-        self.board.wait(lambda: not self._connected, GRACE * (10 if self.board.status.done else 1))
+        linger = GRACE * (10 if self.board.status.done else 1)
+        self.board.wait(lambda: not self._connected or self.cut_off.is_set(), linger)
         self.cut()
         self._server.close()
         self._join_threads()
@@ -110,7 +123,7 @@ class Listener(End):
 
     def _hear(self, dialer: str, control: Stream) -> None:
         try:
-            hello = Hello.model_validate_json(control.recv())
+            hello = Hello.model_validate_json(control.recv()[:_MAX_HELLO])
         except ValidationError:
             self._record(dialer, b"")
         else:
@@ -146,6 +159,7 @@ class Dialer(End):
         """`again`: the listener may yet be winding up our last links, and refuse us until then."""
         super().__init__(roster, name)
         self._patience = math.inf if again else _PATIENCE
+        self._finished = False
         self._client = Client(roster, name, key)
         self.spawn(self._dial)
 
@@ -153,6 +167,7 @@ class Dialer(End):
         return {peer: self._open(peer) for peer in self.peers}
 
     def report(self, word: bytes) -> None:
+        self._finished |= word == DONE
         if self.roster.listener in self.board.status.hellos:
             self._streams[self.name, _CONTROL].send(word)
             self.board.wait_for_end(GRACE if word == FAILED else 0)  # the sign that it was heard
@@ -175,10 +190,13 @@ class Dialer(End):
             control = self._open(_CONTROL)
             control.send(self.hello.model_dump_json().encode())
             if message := control.recv():
+                self.last_sign = time.monotonic() + GRACE  # the listener gives up first
                 self._hear(message, control)
                 return
             control.close()
             code, self.obstacle = control.why_closed()
+            if code == "ALREADY_EXISTS":
+                self.last_sign = time.monotonic()
             if (refusal := self._explain_refusal(code, self.obstacle)) is None:
                 hopeful = time.monotonic()
             elif time.monotonic() - hopeful > self._patience:
@@ -193,12 +211,18 @@ class Dialer(End):
                 status = Status.model_validate_json(message)
             except ValidationError:
                 break
-            if self.roster.listener not in status.hellos:
+            if not self._can_be_true(status):
                 break
             self.obstacle = ""
             self.board.post(**dict(status))
             message = control.recv()
         self.board.post(failed=self.roster.listener, lost=True)
+
+    def _can_be_true(self, status: Status) -> bool:
+        if (hello := status.hellos.get(self.roster.listener)) is None:
+            return False
+        known = status.failed is None or status.failed in hello.fingerprints
+        return known and (self._finished or not status.done)
 
     def _explain_refusal(self, code: str, details: str) -> str | None:
         """None if waiting may help."""

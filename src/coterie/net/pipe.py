@@ -21,6 +21,10 @@ class PeerStopped(PeerError):
     """The echo of a failure elsewhere, as opposed to a fault that this party found."""
 
 
+class PeerLost(PeerStopped):
+    """A party went without a word."""
+
+
 class Stream(Protocol):
     """Ordered messages. Closing, at either end, wakes both calls and drops what is unread."""
 

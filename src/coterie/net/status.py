@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from coterie.errors import PeerError
-from coterie.net.pipe import PeerStopped
+from coterie.net.pipe import PeerLost, PeerStopped
 from coterie.net.roster import Roster
 
 PROTOCOL_VERSION = 1  # raise it whenever any message changes; Hello itself must stay readable
@@ -26,7 +26,7 @@ _Name = Annotated[str, Field(pattern=r"^\P{Cc}{1,64}$")]
 
 
 class Hello(BaseModel):
-    version: int
+    version: Annotated[int, Field(ge=0, lt=1 << 31)]
     listener: _Name
     fingerprints: dict[_Name, Annotated[str, Field(pattern="^[0-9a-f]{64}$")]]
 
@@ -94,12 +94,14 @@ class Board:
         if status.failed is None:
             return None
         if status.lost:
-            return PeerStopped(status.failed, "was killed or cut off. Run the job again.")
+            return PeerLost(status.failed, "was killed or cut off. Run the job again.")
         return PeerStopped(status.failed, "failed. Only its own output says why.")
 
     def explain_end(self, peer: str) -> PeerError:
         """Why the stream to `peer` ended. The news travels apart, so it may be a little behind."""
         self.wait_for_end(GRACE)
         return self.failure() or PeerError(
-            peer, "finished early. Check that all parties run the same steps."
+            peer,
+            "finished early, or sent too long a message. "
+            "Check that all parties run the same steps.",
         )

@@ -22,6 +22,7 @@ import grpc
 
 _SERVICE, _METHOD = "coterie.Links", "Open"
 _CALLER, _LANE = "coterie-caller-bin", "coterie-lane-bin"
+_MAX_STRANGERS = 1024
 
 _CLOSED = (grpc.RpcError, ValueError)  # the latter if Ctrl-C left an earlier read pending
 
@@ -32,15 +33,18 @@ _OPTIONS = {
     "grpc.http2.bdp_probe": 0,
     "grpc.http2.lookahead_bytes": WINDOW,
     "grpc.http2.max_frame_size": 2 << 20,
-    # gRPC's own threads answer pings, so a busy party lives and a frozen one is lost in 20 s.
-    "grpc.keepalive_time_ms": 5_000,
+    # gRPC's own threads answer pings, so a busy party lives and a frozen one is lost in 18 s.
+    "grpc.keepalive_time_ms": 3_000,
     "grpc.keepalive_timeout_ms": 15_000,
     "grpc.http2.ping_timeout_ms": 15_000,
     "grpc.http2.max_pings_without_data": 0,
     "grpc.http2.min_ping_interval_without_data_ms": 1_000,
     "grpc.enable_channelz": 0,
 }
-_LISTENER_OPTIONS = _OPTIONS | {"grpc.so_reuseport": 0}
+_LISTENER_OPTIONS = _OPTIONS | {
+    "grpc.so_reuseport": 0,
+    "grpc.server_handshake_timeout_ms": 10_000,  # how long a silent stranger holds a socket
+}
 _DIALER_OPTIONS = _OPTIONS | {
     "grpc.ssl_target_name_override": HOST,
     "grpc.initial_reconnect_backoff_ms": 100,
@@ -80,11 +84,15 @@ class Server:
             root_certificates=b"\n".join(callers.values()),
             require_client_auth=True,
         )
+        limits = {
+            "grpc.max_allowed_incoming_connections": _spare_sockets() + len(callers),
+            "grpc.max_concurrent_streams": 2 * len(roster.certificates),  # each has a window
+        }
         self._pool = ThreadPoolExecutor(1, "coterie-accept")
         self._server = grpc.server(
             self._pool,
             [grpc.method_handlers_generic_handler(_SERVICE, methods)],
-            options=list(_LISTENER_OPTIONS.items()),
+            options=list((_LISTENER_OPTIONS | limits).items()),
         )
         try:
             self.port = self._server.add_secure_port(bind, credentials)
@@ -180,6 +188,12 @@ class DialedStream:
         self._open = False
         self._outbox.put(None)
         self._slots.put(None)
+
+
+def _spare_sockets() -> int:
+    """How many strangers may hold, so that the job can still open its files."""
+    allowed = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
+    return min(allowed // 4, _MAX_STRANGERS) if allowed > 0 else _MAX_STRANGERS
 
 
 def bind_address(address: str) -> str:
