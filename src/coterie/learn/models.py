@@ -3,8 +3,13 @@
 import hashlib
 import json
 import secrets
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
 
+import numpy as np
+
+from coterie.arrays import Array, Floats
 from coterie.crypto.aes import derive_key
 from coterie.data.schema import Layout, fold
 from coterie.data.table import Table
@@ -33,6 +38,34 @@ class ModelManifest(PartManifest):
     def prepared(self, table: Table) -> Table:
         _require_combined_alike(table, self.combine)
         return replay_for_scoring(table, validate(self.rules))
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """One party's rows as the numbers that its part of a model takes."""
+
+    values: Floats  # (columns or terms, rows)
+    offset: Floats  # zeros at a partner
+
+    def __len__(self) -> int:
+        return len(self.offset)
+
+    def take(self, rows: Array) -> "Inputs":
+        return Inputs(self.values[:, rows], self.offset[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Inputs"]) -> "Inputs":
+        return cls(np.hstack([p.values for p in parts]), np.hstack([p.offset for p in parts]))
+
+
+class Session(Protocol):
+    """A part of a model, set up once on its links to score any number of batches."""
+
+    def warm_up(self) -> None:
+        """Pay now for what would slow the first batch. All parties call this; nothing opens."""
+
+    def predict(self, inputs: Inputs) -> Floats | None:
+        """All parties call this with the same rows. Only the label holder gets predictions."""
 
 
 def begin_training(links: Links, table: Table) -> dict[str, Any]:
@@ -79,20 +112,28 @@ def begin_scoring(links: Links, manifest: ModelManifest, table: Table) -> Table:
     if manifest.layout == "horizontal":
         return manifest.prepared(table)
     links.agree({"step": "predict"})
-    if (manifest.party, manifest.parties) != (links.name, links.parties):
+    require_same_model(links, manifest)
+    require_aligned(links, table)
+    return manifest.prepared(table)
+
+
+def require_own_part(manifest: ModelManifest, name: str, parties: list[str]) -> None:
+    if (manifest.party, manifest.parties) != (name, parties):
         raise CoterieError(
             f"This is {manifest.party}'s part of a model of {', '.join(manifest.parties)}, but you "
-            f"are {links.name} among {', '.join(links.parties)}. Load your own part, and keep the "
+            f"are {name} among {', '.join(parties)}. Load your own part, and keep the "
             "party names that the model was trained with."
         )
+
+
+def require_same_model(links: Links, manifest: ModelManifest) -> None:
+    require_own_part(manifest, links.name, links.parties)
     ids = links.announce("model", manifest.model_id, str)
     if others := [party for party, model_id in ids.items() if model_id != manifest.model_id]:
         raise CoterieError(
             f"{' and '.join(others)} loaded part of a different model. All parts must come from "
             f"one training run; this one has model_id {manifest.model_id} in its manifest.json."
         )
-    require_aligned(links, table)
-    return manifest.prepared(table)
 
 
 def prepared_like(training: Table, table: Table) -> Table:

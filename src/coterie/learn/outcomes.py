@@ -66,6 +66,11 @@ def offsets(table: Table, power: float | None) -> Floats:
     return np.zeros(len(table)) if found is None else found
 
 
+def scoring_offsets(table: Table, expected: bool, power: float | None) -> Floats:
+    Outcomes.require_offset(table, expected)
+    return offsets(table, power)
+
+
 def as_scores(
     table: Table, objective: str, classes: list[str] | None, power: float | None, prediction: Floats
 ) -> Scores:

@@ -16,7 +16,8 @@ from coterie.data.table import Table
 from coterie.disclosure import Disclosure
 from coterie.errors import CoterieError
 from coterie.learn.columns import Column
-from coterie.learn.rules import text_columns
+from coterie.learn.models import Inputs, Session
+from coterie.learn.rules.replay import raw_columns, text_columns
 from coterie.learn.scores import Scores, class_values, stacked
 from coterie.net.links import Links
 from coterie.settings import Settings
@@ -80,6 +81,14 @@ class Estimator(ABC, Generic[S, P]):
     @abstractmethod
     def scoring_disclosure(self, label_holder: bool) -> Disclosure: ...
 
+    @abstractmethod
+    def inputs(self, table: Table) -> Inputs:
+        """This party's raw rows, after its rules, as a `session` takes them."""
+
+    @abstractmethod
+    def session(self, links: Links) -> Session:
+        """Set up with the other parties once, to score many batches."""
+
     def require_contributions(self) -> None:
         if self.on_shares:
             raise CoterieError(
@@ -132,6 +141,16 @@ class Estimator(ABC, Generic[S, P]):
         model = cls(**dict(parts[0].manifest.settings))
         model._parts = {part.manifest.party: part for part in parts}
         return model
+
+    @property
+    def manifest_(self) -> Any:
+        """What this party's manifest.json holds."""
+        return self._view.manifest
+
+    @property
+    def raw_columns_(self) -> set[str]:
+        """Own raw columns that the rules and the model read."""
+        return raw_columns(self._view.manifest.rules, (column.name for column in self._columns))
 
     @property
     def horizontal_(self) -> bool:

@@ -25,6 +25,7 @@ from coterie.learn.boost.shared import scoring as shared_scoring
 from coterie.learn.boost.shared import training as shared_training
 from coterie.learn.boost.shared.model import Part as SharedPart
 from coterie.learn.columns import Column
+from coterie.learn.models import Inputs, Session
 from coterie.learn.scores import Scores, side_by_side
 from coterie.net.links import Links
 
@@ -52,6 +53,17 @@ class Boost(Estimator[BoostSettings, Part | SharedPart]):
             shared_scoring.check(table, part)
         else:
             scoring.check(table, part)
+
+    def inputs(self, table: Table) -> Inputs:
+        table = self._view.manifest.prepared(table)
+        if isinstance(part := self._view, SharedPart):
+            return shared_scoring.read(table, part)
+        return scoring.read(table, part)
+
+    def session(self, links: Links) -> Session:
+        if isinstance(part := self._view, SharedPart):
+            return shared_scoring.Session(links, part)
+        return scoring.Session(links, part)
 
     def scoring_disclosure(self, label_holder: bool) -> Disclosure:
         state = shared_disclosure.scoring if self.on_shares else disclosure.scoring

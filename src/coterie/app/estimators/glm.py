@@ -17,7 +17,9 @@ from coterie.learn.columns import Column
 from coterie.learn.glm import disclosure, scoring, training
 from coterie.learn.glm.model import Part
 from coterie.learn.glm.settings import GlmSettings
+from coterie.learn.models import Inputs, Session
 from coterie.learn.scores import Scores
+from coterie.net.links import Links
 
 
 class ConvergenceWarning(UserWarning):
@@ -46,6 +48,12 @@ class Glm(Estimator[GlmSettings, Part]):
 
     def check_scoring(self, table: Table) -> None:
         scoring.check(table, self._view)
+
+    def inputs(self, table: Table) -> Inputs:
+        return scoring.read(self._view.manifest.prepared(table), self._view)
+
+    def session(self, links: Links) -> Session:
+        return scoring.Session(links, self._view)
 
     def scoring_disclosure(self, label_holder: bool) -> Disclosure:
         return disclosure.scoring(label_holder)

@@ -16,37 +16,67 @@ from coterie.data.table import Table
 from coterie.learn.boost.model import Forest, Part, Target
 from coterie.learn.boost.settings import objective_of
 from coterie.learn.boost.walk import offers, walk
-from coterie.learn.models import begin_scoring
-from coterie.learn.outcomes import Outcomes, as_scores, offsets
+from coterie.learn.models import Inputs, begin_scoring
+from coterie.learn.outcomes import as_scores, scoring_offsets
 from coterie.learn.scores import Scores, side_by_side
 from coterie.net.links import Links
+
+
+class Session:
+    def __init__(self, links: Links, part: Part) -> None:
+        self._part, manifest = part, part.manifest
+        if manifest.target:
+            self._partners = [lookup.Asker(links.channels[name]) for name in manifest.partners]
+        else:
+            self._owner = lookup.Owner(links.channels[manifest.label_holder])
+
+    def warm_up(self) -> None:
+        if not self._part.manifest.target:
+            self._owner.open_bits(np.zeros((1, 1), np.bool_))
+            return
+        for partner in self._partners:
+            partner.open_bits(np.array([lookup.NOTHING]), 1)
+
+    def predict(self, inputs: Inputs, credit: Floats | None = None) -> Floats | None:
+        part, target = self._part, self._part.manifest.target
+        if not isinstance(forest := part.held, Forest):
+            for directions in offers(part.splits, forest, inputs.values):
+                self._owner.open_bits(directions)
+            return None
+        assert target
+        margin = np.array(target.start)[:, None] + inputs.offset
+        walk(part.splits, forest, inputs.values, self._partners, margin, credit)
+        if len(inputs) == 1:  # NumPy would add up a lone row's classes in another order
+            margin = np.tile(margin, 2)
+        return objective_of(target.objective, part.manifest.settings).predict(margin)[: len(inputs)]
+
+
+def read(table: Table, part: Part) -> Inputs:
+    """`table` has been through the model's rules."""
+    values = part.splits.read(table)
+    if (target := part.manifest.target) is None:
+        return Inputs(values, np.zeros(len(table)))
+    power = objective_of(target.objective, part.manifest.settings).power
+    return Inputs(values, scoring_offsets(table, target.has_offset, power))
 
 
 def score(links: Links, table: Table, part: Part, contributions: bool = False) -> Scores | None:
     """Scores at the label holder, and None at a partner."""
     manifest, target = part.manifest, part.manifest.target
     table = begin_scoring(links, manifest, table)
-    values = part.splits.read(table)
-    if not isinstance(forest := part.held, Forest):
-        owner = lookup.Owner(links.channels[manifest.label_holder])
-        for directions in offers(part.splits, forest, values):
-            owner.open_bits(directions)
+    inputs, credit = read(table, part), None
+    sources = [column.name for column in manifest.columns] + manifest.partners
+    if target and contributions:
+        credit = np.zeros((len(target.start), len(sources), len(table)))
+    if (prediction := Session(links, part).predict(inputs, credit)) is None:
         return None
 
-    assert target
-    objective = objective_of(target.objective, manifest.settings)
-    Outcomes.require_offset(table, target.has_offset)
-    offset = offsets(table, objective.power)
-    margin = np.array(target.start)[:, None] + offset
-    alone = margin.copy()
-    sources = [column.name for column in manifest.columns] + manifest.partners
-    credit = np.zeros((len(margin), len(sources), len(table))) if contributions else None
-    partners = [lookup.Asker(links.channels[name]) for name in manifest.partners]
-    walk(part.splits, forest, values, partners, margin, credit)
+    forest = part.held
+    assert target and isinstance(forest, Forest)
+    objective, offset = objective_of(target.objective, manifest.settings), inputs.offset
+    alone = np.array(target.start)[:, None] + offset
     if part.alone:
         walk(*part.alone, part.alone[0].read(table), [], alone)
-
-    prediction = objective.predict(margin)
     return replace(
         as_scores(table, target.objective, target.classes, objective.power, prediction),
         alone=objective.predict(alone) if part.alone else None,
@@ -57,13 +87,12 @@ def score(links: Links, table: Table, part: Part, contributions: bool = False) -
 def check(table: Table, part: Part) -> None:
     """Raise what `score` would about this party's own table."""
     table = part.manifest.prepared(table)
-    part.splits.read(table)
+    inputs = read(table, part)
     if part.alone:
         part.alone[0].read(table)
     if target := part.manifest.target:
         power = objective_of(target.objective, part.manifest.settings).power
-        Outcomes.require_offset(table, target.has_offset)
-        as_scores(table, target.objective, target.classes, power, offsets(table, power))
+        as_scores(table, target.objective, target.classes, power, inputs.offset)
 
 
 def _named(

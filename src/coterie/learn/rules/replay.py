@@ -56,6 +56,13 @@ def text_columns(rules: Iterable[Stored], afterwards: Iterable[str] = ()) -> set
     return text
 
 
+def raw_columns(rules: Iterable[Stored], afterwards: Iterable[str]) -> set[str]:
+    """The raw columns that a table needs, to have the columns `afterwards` after the rules."""
+    parsed = _parse(rules)
+    written = {name for rule in parsed for name in rule.writes()}
+    return _needed(parsed)[1] | (set(afterwards) - written)
+
+
 def describe(rules: Iterable[Stored]) -> list[tuple[str, str, str]]:
     """For people: each rule's kind, its columns, and what it fitted."""
     return [rule.describe() for rule in _parse(rules)]
