@@ -1,6 +1,8 @@
 """Logs of real runs, and what `coterie audit` says once they are changed."""
 
+import errno
 import hashlib
+import os
 import random
 import shutil
 import socket
@@ -283,3 +285,30 @@ def test_python_keeps_the_same_log(folder, keepers):
     assert bool(events(folder / "bank.jsonl", Heads)) == (keepers == NAMES)
     against = " --against shop.jsonl" * (keepers == NAMES)
     assert audit(f"verify bank.jsonl --job job.toml{against}")[0] == 0
+
+
+def test_a_peer_cannot_frame_a_pinned_log(folder):
+    shutil.copytree(folder / "out/bank", folder / "honest")
+    (folder / "bank.pem").rename("honest.pem")
+    (folder / "bank.key").unlink()
+    write_identity("bank", folder)
+    run(folder)
+    code, text = audit("verify honest --certificate honest.pem --against out/shop")
+    assert (code, "left out" in text) == (3, True)
+
+
+def test_a_run_goes_on_logging_after_a_write_that_tore(folder, log, monkeypatch):
+    def full(descriptor):
+        os.ftruncate(descriptor, os.fstat(descriptor).st_size - 50)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    writer = Writer(log, "bank", credentials(folder, "bank"))
+    writer.append(read_log(log).runs[0].start)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full)
+        with pytest.raises(CoterieError, match="No space left"):
+            writer.append(End(status="ok"))
+    writer.append(End(status="failed", failed="bank"))
+    assert read_log(log).runs[-1].end.status == "failed"
+    code, text = audit("verify out")
+    assert (code, "Torn lines" in text) == (0, True)

@@ -162,3 +162,16 @@ def test_counts_are_of_values(ran):
     common = ROWS - len(plan.job.data_parties) + 1
     assert opened["even", "rows", "to", "b"] == common
     assert opened["of_linear", "linear predictors", "from", "b"] == round(0.2 * common)
+
+
+def test_a_message_of_an_unknown_kind_is_an_opening():
+    def play(links):
+        (channel,) = links.channels.values()
+        channel.exchange("masked values", np.zeros(5))
+        channel.exchange("novelty", np.zeros((2, 3)))
+        return channel.opened
+
+    assert run_parties({"a": play, "b": play})["a"] == {
+        ("novelty", "to"): 6,
+        ("novelty", "from"): 6,
+    }

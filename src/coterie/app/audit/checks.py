@@ -26,7 +26,7 @@ def check(log: Log, pins: Collection[str] | None, witnesses: Sequence[Log]) -> l
         return [Finding(Level.FAULT, log.fault)]
     found = [*_identity(log, pins), *_endings(log)]
     for witness in witnesses:
-        found += _against(log, witness)
+        found += _against(log, pins, witness)
     if not witnesses:
         text = "Whole runs can be cut from its end unseen, unless you check --against a peer's log."
         found.append(Finding(Level.NOTE, text))
@@ -78,11 +78,18 @@ def _endings(log: Log) -> Iterator[Finding]:
         yield Finding(Level.DOUBT, f"Line {log.torn[len(sealed)]} {text}")
 
 
-def _against(log: Log, witness: Log) -> Iterator[Finding]:
+def _against(log: Log, pins: Collection[str] | None, witness: Log) -> Iterator[Finding]:
     peer = witness.party
     if witness.fault:
         yield Finding(Level.DOUBT, f"{witness.path} is itself broken. {witness.fault}")
-    held = list(_heads_of(str(log.party), witness))
+    party = str(log.party)
+    runs = [run for run in witness.runs if party in run.start.parties]
+    # Else a peer could frame the log, with heads under a key of its own making.
+    known = [run for run in runs if pins is None or run.start.parties[party].fingerprint in pins]
+    if len(known) < len(runs):
+        text = f"{witness.path} has runs in which {party}'s key is not pinned. They are left out."
+        yield Finding(Level.DOUBT, text)
+    held = [found for run in known for found in _heads_of(party, run)]
     if not held:
         yield Finding(Level.DOUBT, f"{witness.path} holds no head of {log.party}.")
         return
@@ -101,7 +108,7 @@ def _against(log: Log, witness: Log) -> Iterator[Finding]:
             yield Finding(level, text + "it was replaced, or that run used another log.")
     confirmed = [(theirs, ours[head.head]) for theirs, _, head in held if head.head in ours]
     for theirs, line in confirmed:
-        if _opened(line, str(peer), "to") != _opened(theirs, str(log.party), "from"):
+        if _opened(line, str(peer), "to") != _opened(theirs, party, "from"):
             text = f"Line {line.number} differs from {peer}'s line {theirs.number} on what opened."
             yield Finding(Level.DOUBT, text)
     if confirmed:
@@ -109,7 +116,7 @@ def _against(log: Log, witness: Log) -> Iterator[Finding]:
         yield Finding(Level.NOTE, f"The heads that {peer} holds confirm it up to line {last}.")
 
 
-def _heads_of(party: str, witness: Log) -> Iterator[tuple[Line, Line, Head]]:
+def _heads_of(party: str, witness: Run) -> Iterator[tuple[Line, Line, Head]]:
     """The witness's own account of the same work, the line with the head, and the head."""
     for before, line in pairwise(witness.lines):
         if isinstance(event := line.entry.event, Heads) and party in event.heads:
