@@ -47,7 +47,8 @@ RULES = [
 def together(work, tables):
     def play(links):
         with acting_as(links):
-            return work(links.name)
+            work(links.name)
+        links.agree({"step": "end"})  # as in a job, so that one who ends early is noticed
 
     return run_parties(dict.fromkeys(tables, play), dealer=True)
 
@@ -194,6 +195,14 @@ def test_cycles_and_foreign_types_are_refused(trained, tmp_path):
         write_part(tmp_path, manifest, data)
         with pytest.raises(CoterieError, match="is damaged"):
             load_model(tmp_path)
+
+
+def test_an_undefined_measure_survives_saving(trained, tmp_path):
+    model = load_model(trained[0] / "bank")
+    if isinstance(model, Boost):
+        model.history_["validation auc"] = [np.nan]
+    model.save(tmp_path)
+    assert repr(load_model(tmp_path)._view.manifest).count("[nan]") == isinstance(model, Boost)
 
 
 def test_a_newer_format_is_refused(trained, tmp_path):

@@ -64,9 +64,9 @@ def _file(path: Path) -> Facts:
     if path.name == FILE_NAME:
         return _saved(path.parent)
     if messages.is_json(path):
-        if b'"job_digest"' in start and path.suffix == ".json":
-            return _run(path)
-        return _audit_log() if path.suffix == ".jsonl" else _distdata(path)
+        if start.startswith(b'{"entry":'):
+            return iter([("Kind", "an audit log. `coterie audit verify` checks it.")])
+        return _run(path) if b'"job_digest"' in start else _distdata(path)
     if b"PRIVATE KEY-----" in start:
         return iter([("Kind", "a private key. It is secret: keep it on this machine.")])
     if b"-----BEGIN CERTIFICATE" in start:
@@ -146,10 +146,6 @@ def _run(path: Path) -> Facts:
         )
     if error := record.get("error"):  # its message may quote a cell
         yield "Failed", f"at {error['party']}, in step {error['step']}; {path} has the message"
-
-
-def _audit_log() -> Facts:
-    yield "Kind", "a log, with an entry on each line. `coterie audit verify` checks an audit log."
 
 
 def _certificate(path: Path) -> Facts:

@@ -233,7 +233,8 @@ def _open(path: Path, settings: Reading) -> sources.Source:
     with path.open("rb") as file:
         magic = file.read(4)
     records = sources.is_record_file(path)  # whose first bytes, a length, can look like anything
-    if not records and is_json(path):
+    named_json = path.suffix.lower() == ".json" and not settings.ids
+    if named_json or (not records and is_json(path)):
         return from_distdata(path, settings)
     _require_id(settings)
     if records:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from coterie.arrays import Array, Floats, Ints
 from coterie.learn.boost.settings import BoostSettings, ObjectiveName
@@ -88,6 +88,8 @@ def tally(trees: list[list[Win]], candidates: Splits, depths: int) -> tuple[Spli
 
 class Target(BaseModel):
     """What only the label holder knows of the task."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")  # a site with one class has no AUC
 
     objective: ObjectiveName
     classes: list[str] | None
@@ -189,8 +191,8 @@ def require_forest(
         divided = owner[nodes] != LEAF
         nodes, tree = nodes[divided], tree[divided]
         if (theirs := owner[nodes] > OWN).any():
-            wins = forest.wins[tree[theirs], owner[nodes[theirs]] - 1, level]
-            require(split[nodes[theirs]] < wins)
+            where = tree[theirs], owner[nodes[theirs]] - 1, level
+            require(split[nodes[theirs]] < forest.wins[where])
         nodes, tree = np.append(forest.left[nodes], forest.left[nodes] + 1), np.tile(tree, 2)
     require(not len(nodes), reached)
 
