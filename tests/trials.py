@@ -182,7 +182,8 @@ class _Run:
                 frozen.send_signal(signal.SIGCONT)  # it must wake to the truth as well
                 frozen.wait(LIMIT)
                 assert not _is_alive(frozen.pid)
-            assert now - began < 240, f"{[*waiting]} hung after {self.fault}\n{self._logs()}"
+            hung = now > (self.struck + 2 * LIMIT if self.struck else began + 240)
+            assert not hung, f"{[*waiting]} hung after {self.fault}\n{self._logs()}"
 
     def check(self):
         fault, trial = self.fault, self.trial

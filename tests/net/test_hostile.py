@@ -44,6 +44,12 @@ IMPATIENT = """
 for options in transport._LISTENER_OPTIONS, transport._DIALER_OPTIONS:
     options["grpc.keepalive_timeout_ms"] = options["grpc.http2.ping_timeout_ms"] = 2000
 """
+# Prints, on leaving, by how many kilobytes the peak memory grew.
+PEAK = """
+import atexit
+peak = lambda: int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+atexit.register(lambda before=peak(): print(peak() - before))
+"""
 
 
 class Job:
@@ -75,11 +81,25 @@ class Job:
         client = self.stack.enter_context(
             closing(Client(self.roster, name, self.identities[name].key))
         )
-        while True:
+        for _ in range(400):
             control = client.open("")
             if control.recv():
                 return client, control
             time.sleep(0.05)
+        raise AssertionError(f"never let in: {control.why_closed()}")
+
+    def pose_as_listener(self, messages):
+        """Answers each stream with `messages(lane)`."""
+        streams = []  # kept, or they would close
+
+        def accept(caller, lane, stream):
+            streams.append(stream)
+            for message in messages(lane):
+                stream.send(message)
+            return True
+
+        server = Server(self.roster, self.identities["a"].key, self.roster.address, accept)
+        self.stack.callback(server.close)
 
 
 @pytest.fixture
@@ -196,32 +216,25 @@ def test_a_dialer_that_abuses_the_control_stream_is_named(job_of, messages):
     "lie", [{"hellos": {}}, {"done": True}, {"failed": "nobody"}, {"failed": "\x1b[2J"}]
 )
 def test_a_listener_that_sends_an_impossible_status_is_named(job_of, lie):
-    job, streams = job_of("ab"), []
+    job = job_of("ab")
     status = Status(hellos={"a": job.hello, "b": job.hello}).model_dump()
-
-    def accept(caller, lane, stream):
-        streams.append(stream)
-        if not lane:
-            stream.send(json.dumps(status).encode())
-            stream.send(json.dumps(status | lie).encode())
-        return True
-
-    with closing(Server(job.roster, job.identities["a"].key, job.roster.address, accept)):
-        assert last_words(job.start("b", setup="connect.GRACE = 0.1"), 10).startswith("a was")
+    told = [json.dumps(each).encode() for each in (status, status | lie)]
+    job.pose_as_listener(lambda lane: [] if lane else told)
+    assert last_words(job.start("b", setup="connect.GRACE = 0.1")).startswith("a was")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_a_huge_message_is_refused_before_it_is_held(job_of):
-    job = job_of("ab")
-    setup = (
-        "import atexit\n"
-        "peak = lambda: int(Path('/proc/self/status').read_text().split('VmHWM:')[1].split()[0])\n"
-        "before = peak(); atexit.register(lambda: print(peak() - before))"
-    )
-    listener = job.start("a", "links.channels['b'].recv_count('x', 1)", setup)
-    client, control = job.pose_as("b")
-    control.send(job.hello.model_dump_json().encode())
-    client.open("a").send(bytes(256 << 20))
-    linked(listener)
-    assert listener.stdout.readline().startswith("b ")
-    assert int(last_words(listener)) < 64 << 10  # kilobytes
+@pytest.mark.parametrize("sender", "ab")
+def test_a_huge_message_is_refused_before_it_is_held(job_of, sender):
+    job, huge = job_of("ab"), bytes(256 << 20)
+    receiver = job.start("ab".strip(sender), f"links.channels['{sender}'].recv_count('x', 1)", PEAK)
+    if sender == "b":
+        client, control = job.pose_as("b")
+        control.send(job.hello.model_dump_json().encode())
+        client.open("a").send(huge)
+    else:
+        status = Status(hellos={"a": job.hello, "b": job.hello}).model_dump_json().encode()
+        job.pose_as_listener(lambda lane: [huge if lane else status])
+    linked(receiver)
+    assert receiver.stdout.readline().startswith(f"{sender} ")
+    assert int(last_words(receiver)) < 64 << 10

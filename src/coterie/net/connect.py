@@ -15,7 +15,7 @@ from coterie import progress
 from coterie.errors import CoterieError, PeerError
 from coterie.net.channel import Channel, Pipe
 from coterie.net.ends import Dialer, End, Listener
-from coterie.net.interrupt import WatchedLinks
+from coterie.net.interrupt import WatchedLinks, safe_interrupts
 from coterie.net.links import Links
 from coterie.net.pipe import PeerStopped, StreamPipe
 from coterie.net.roster import Roster, split_address
@@ -69,7 +69,7 @@ def open_links(
         roster = replace(roster, certificates=left)
         return stack.enter_context(_opened(roster, name, key, wait, listen, None, again=True))
 
-    with ExitStack() as stack:
+    with safe_interrupts(), ExitStack() as stack:
         links = stack.enter_context(_opened(roster, name, key, wait, listen, listening))
         links.reopen = reopen
         yield links

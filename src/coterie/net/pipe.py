@@ -52,7 +52,12 @@ class StreamPipe:
 
     def get(self) -> bytes:
         with self._reading:
-            frame = None if self._draining else self._stream.recv()
+            try:
+                frame = None if self._draining else self._stream.recv()
+            except BaseException:  # Ctrl-C leaves the read pending, so nobody may start another
+                self._draining = True
+                self._held.put(b"")
+                raise
         if frame is None and not (frame := self._held.get()):
             self._held.put(b"")  # for the next call
         if not frame:

@@ -24,7 +24,7 @@ _SERVICE, _METHOD = "coterie.Links", "Open"
 _CALLER, _LANE = "coterie-caller-bin", "coterie-lane-bin"
 _MAX_STRANGERS = 1024
 
-_CLOSED = (grpc.RpcError, ValueError)  # the latter if Ctrl-C left an earlier read pending
+_CLOSED = (grpc.RpcError, ValueError)  # the latter if gRPC will not start the read
 
 _OPTIONS = {
     "grpc.max_receive_message_length": MAX_MESSAGE,
