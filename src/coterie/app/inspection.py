@@ -36,7 +36,10 @@ def describe(path: Path) -> str:
 
 def _words(value: Any) -> str:
     if isinstance(value, dict):
-        value = [f"{key} = {_words(item)}" for key, item in value.items()]
+        value = [
+            f"{key} ({_words(item)})" if isinstance(item, dict) else f"{key} = {_words(item)}"
+            for key, item in value.items()
+        ]
     if isinstance(value, list):
         more = f" and {len(value) - _MOST_ITEMS:,} more" if len(value) > _MOST_ITEMS else ""
         return ", ".join(map(_words, value[:_MOST_ITEMS])) + more
