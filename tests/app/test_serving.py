@@ -1,5 +1,6 @@
 """The scoring API against offline scores, with each party in a thread."""
 
+import signal
 import threading
 import time
 from contextlib import closing, contextmanager, suppress
@@ -21,6 +22,7 @@ from coterie.app.serving.desk import Desk, Query, Unavailable
 from coterie.app.serving.gate import read_token
 from coterie.app.serving.holdings import Holdings, find_model
 from coterie.app.serving.http import make_api
+from coterie.app.serving.stopping import stopping_between_batches
 from coterie.errors import CoterieError
 from coterie.net.links import Links
 
@@ -377,6 +379,17 @@ def test_the_disclosure_covers_what_opens(sealed, tmp_path):
         told = disclosure.serving(sealed.models[name], ROOMY)
         assert told.openings(certain=True) <= opened <= told.openings()
         assert ("ids", "to" if name == "bank" else "from") in opened
+
+
+def test_a_stop_waits_for_the_end_of_the_batch():
+    reached = []
+    with pytest.raises(KeyboardInterrupt), stopping_between_batches() as stop_if_asked:
+        stop_if_asked()
+        signal.raise_signal(signal.SIGTERM)
+        reached.append("the batch's end")
+        stop_if_asked()
+        reached.append("the next batch")
+    assert reached == ["the batch's end"]
 
 
 def test_the_model_is_found_if_there_is_only_one(tmp_path):

@@ -27,6 +27,7 @@ from coterie.app.serving.desk import Desk
 from coterie.app.serving.gate import read_token
 from coterie.app.serving.holdings import Holdings, find_model, load_holdings
 from coterie.app.serving.http import make_api
+from coterie.app.serving.stopping import stopping_between_batches
 from coterie.app.terminal import _show_disclosure, say
 from coterie.disclosure import CAVEAT, Disclosure
 from coterie.errors import CoterieError
@@ -121,18 +122,22 @@ class Server:
 
     @contextmanager
     def _audited(self, inputs: dict[str, str]) -> Iterator[_Hook]:
-        """One connection is one run in the log. A dealer sees no batches, so it is no witness."""
+        """Yields what to do after each batch.
+
+        One connection is one run in the log. A dealer sees no batches, so it is no witness.
+        """
         job, batches = self.job, itertools.count()
         witnesses = () if self.name == job.dealer else job.data_parties
         path, credentials = self.out / self.name / LOG, party.current_credentials()
         trail = Trail(path, party.all_links(), credentials, witnesses)
 
         def after_batch() -> None:
+            stop_if_asked()
             if not next(batches) % _BATCHES_AN_ENTRY:
                 trail.settle()
                 trail.begin("serve", "serve")
 
-        with trail.run(job.digest(), inputs):
+        with trail.run(job.digest(), inputs), stopping_between_batches() as stop_if_asked:
             trail.begin("serve", "serve")
             yield after_batch
 
