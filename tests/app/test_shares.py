@@ -132,7 +132,9 @@ def test_three_parties_and_a_dealer_match_the_pooled_table(trained):
 
 def test_the_dealer_keeps_a_record_and_nothing_else(trained):
     folder = trained / "results/notary"
-    assert {path.name for path in folder.iterdir()} == {"run.json", "report.html"}
+    assert {path.name for path in folder.iterdir()} == {
+        *("run.json", "report.html", "audit-simulated.jsonl", ".lock")
+    }
     run = record(folder)
     assert run["status"] == "ok"
     idle = [name for name, step in run["steps"].items() if not step["bytes_sent"]]
@@ -208,10 +210,10 @@ def test_a_relay_cannot_read_what_the_dealer_sends_to_another(tmp_path, monkeypa
             self.recv, self.close = stream.recv, stream.close
             self.send = lambda message: relayed.append(message) or stream.send(message)
 
-    def noting_keys(channel, tag, array):
+    def noting_keys(channel, tag, array, values=None):
         if tag == "dealt key":
             keys[channel.peer] = array.tobytes()
-        send(channel, tag, array)
+        send(channel, tag, array, values)
 
     monkeypatch.setattr(ends, "splice", lambda source, sink: splice(source, Tap(sink)))
     monkeypatch.setattr(Channel, "send", noting_keys)

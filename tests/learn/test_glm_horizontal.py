@@ -172,13 +172,18 @@ def test_two_sites_sum_no_gradient_or_hessian(monkeypatch):
         with monkeypatch.context() as patch:
             add, combine = SecureSum._open, Group.combine
             patch.setattr(SecureSum, "_open", lambda *a: sums.append(len(a[2])) or add(*a))
-            patch.setattr(Group, "combine", lambda *a: opened.add(a[1]) or combine(*a))
+            patch.setattr(Group, "combine", lambda *a, **k: opened.add(a[1]) or combine(*a, **k))
             fit(spread(mixed_frame(200), 2, "flag", ["age", "spend"]), max_iter=iterations)
         return sorted(sums), {what for what in opened if not what.startswith(("masked", "and"))}
 
     (few, _), (many, opened) = record(1), record(50)
     assert few == many
-    assert opened == {"reached", "step", "converged", "regular"}
+    assert {what.rpartition(": ")[2] for what in opened} == {
+        "flags",
+        "step",
+        "converged",
+        "regular",
+    }
 
 
 @either

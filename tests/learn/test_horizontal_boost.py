@@ -121,8 +121,8 @@ def test_two_sites_open_no_histogram_and_no_count(monkeypatch):
         SecureSum, "_open", lambda self, *a: opened.append((a[0], len(a[1]))) or plain(self, *a)
     )
     fit(sites_of(mixed_frame(600), 2, "flag"), n_estimators=1)
-    assert max(size for what, size in opened if what == "sum") == 2 * 4  # a pair for each node
-    assert [size for what, size in opened if what == "total"] == [1, 1]  # of rows, at each site
+    assert max(size for what, size in opened if what == "sums") == 2 * 4  # a pair for each node
+    assert [size for what, size in opened if what == "totals"] == [1, 1]  # of rows, at each site
 
 
 @pytest.mark.parametrize("count", [2, 3])

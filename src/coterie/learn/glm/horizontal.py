@@ -25,15 +25,16 @@ from coterie.learn.glm.families import Family, Folded, caution_at, family_of
 from coterie.learn.glm.model import GlmManifest, Part, Target
 from coterie.learn.glm.newton import Hessian, diverged, pooled_hessian
 from coterie.learn.glm.settings import GlmSettings
-from coterie.learn.glm.solvers import LARGEST_COEFFICIENT
+from coterie.learn.glm.solvers import LARGEST_COEFFICIENT, passes
 from coterie.learn.glm.task import choose_family, choose_penalty
+from coterie.learn.models import checkpoints_for
 from coterie.learn.outcomes import Outcomes
 from coterie.learn.sites import terms
 from coterie.learn.sites.meeting import meet, require_crowd
 from coterie.mpc.linear import MAX_ROWS_AT_ONCE, MAX_SOLVED
 from coterie.mpc.pool import Pool
 from coterie.net.links import Links
-from coterie.progress import track
+from coterie.store.checkpoints import Checkpoints
 
 _ROUNDING = 1e-13  # of a mean, as a share of it
 _LARGEST_OFFSET = 200  # under a log link, so that sums of exponentials stay finite
@@ -58,7 +59,7 @@ class _Site:
 
 def train(links: Links, table: Table, settings: GlmSettings) -> Part:
     check(table, settings)
-    met = meet(links, table)
+    checkpoints, met = checkpoints_for(links, settings, table), meet(links, table)
     pool, table = met.pool, met.table
     may_classify = settings.family == "binomial" or not (settings.family or table.schema.exposure)
     classes = met.open_classes(2) if may_classify else None
@@ -79,7 +80,7 @@ def train(links: Links, table: Table, settings: GlmSettings) -> Part:
     penalty = np.full(len(x), choose_penalty(settings, weight / folded.divisor))
     penalty[0] = 0
     site = _Site(pool, family, x, folded, penalty / len(links.parties))
-    beta, iterations, converged, degenerate = _irls(site, settings)
+    beta, iterations, converged, degenerate = _irls(site, settings, checkpoints)
     errors = _open_errors(site, beta, rows) if settings.coefficients else np.full(len(x), np.nan)
     manifest = GlmManifest(
         **met.identity,
@@ -133,10 +134,13 @@ def _open_weight(pool: Pool, table: Table, rows: Outcomes) -> float:
     return float(weight)
 
 
-def _irls(site: _Site, settings: GlmSettings) -> tuple[Floats, int, bool, bool]:
+def _irls(
+    site: _Site, settings: GlmSettings, checkpoints: Checkpoints
+) -> tuple[Floats, int, bool, bool]:
     """The coefficients, the iterations, whether they converged, and whether to a degenerate fit."""
     family, beta, hessian = site.family, np.zeros(len(site.x)), None
-    for done in track(range(1, settings.iterations + 1), "iterating"):
+    beta += checkpoints.saved.get("beta", 0)
+    for done in passes(settings, checkpoints, beta.copy, "iterating"):
         pull, curvature = family.derivatives(
             beta @ site.x, site.folded.inputs, caution_at(done - 1)
         )
