@@ -1,16 +1,21 @@
 """Act as one party of a job, so that the Python interface finds its links by itself."""
 
 import hashlib
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
 from coterie.app.audit.signing import Credentials
-from coterie.errors import CoterieError
+from coterie.errors import CoterieError, PeerError
 from coterie.net.identity import read_key
 from coterie.net.links import Links
 
+# Tells the user why this process ends without raising the error.
+last_words: ContextVar[Callable[[PeerError], object]] = ContextVar(
+    "last words", default=lambda error: print(f"Error: {error}", file=sys.stderr, flush=True)
+)
 # The links to every party, and the name of the dealer among them once all have agreed on one.
 _acting: ContextVar[tuple[Links, str | None] | None] = ContextVar("acting", default=None)
 _credentials: ContextVar[Credentials | None] = ContextVar("credentials", default=None)

@@ -1,5 +1,6 @@
 """Run a job's steps as one party, or as all of them on this machine."""
 
+import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +15,7 @@ from coterie.app.audit.entries import LOG, SIMULATED_LOG
 from coterie.app.audit.inputs import input_digests
 from coterie.app.audit.trail import Trail
 from coterie.app.job import Job
-from coterie.app.party import all_links, current_credentials, serve, with_dealer
+from coterie.app.party import all_links, current_credentials, last_words, serve, with_dealer
 from coterie.app.plan import Plan, input_paths, make_plan
 from coterie.app.record import RunRecord, StepRecord
 from coterie.app.report.figures import Figure
@@ -24,7 +25,7 @@ from coterie.app.resuming import Lineage, Receipt, restore
 from coterie.app.simulation import Simulation
 from coterie.app.steps.base import Result
 from coterie.arrays import warm_up
-from coterie.errors import CoterieError
+from coterie.errors import CoterieError, PeerError
 from coterie.net.interrupt import interruptible
 from coterie.net.links import Links
 from coterie.store import checkpoints
@@ -45,8 +46,9 @@ def run_party(
     with run.recorded(), stage(run.prepare()):
         links = all_links()
         links.agree(job.terms())
+        abandon = partial(run.abandon, last_words.get())
         # Parties swap heads after each step, so nobody reports success until all have finished.
-        with run.audited(links) as trail, interruptible(links):
+        with run.audited(links) as trail, interruptible(links, abandon):
             for name, step in job.steps.items():
                 trail.begin(name, step.op)
                 run.perform(name)
@@ -96,11 +98,22 @@ class _Run:
                 self.record.status = "ok"
                 self._publish()
             except BaseException as error:
-                self.record.fail(error, self.current)
-                self.results.free_reserve()
-                with suppress(CoterieError):  # the first error is the one to tell
-                    self._publish()
+                self._record_failure(error)
                 raise
+
+    def abandon(self, tell: Callable[[PeerError], object], error: PeerError) -> None:
+        """End the process from another thread, while compiled code keeps the main one."""
+        try:
+            self._record_failure(error)
+            tell(error)
+        finally:
+            os._exit(1)
+
+    def _record_failure(self, error: BaseException) -> None:
+        self.record.fail(error, self.current)
+        self.results.free_reserve()
+        with suppress(CoterieError):  # the first error is the one to tell
+            self._publish()
 
     @contextmanager
     def audited(self, links: Links) -> Iterator[Trail]:

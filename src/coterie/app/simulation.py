@@ -19,7 +19,7 @@ import cloudpickle
 from coterie import progress
 from coterie.errors import CoterieError, PeerError
 from coterie.net.identity import generate
-from coterie.net.pipe import PeerStopped
+from coterie.net.pipe import PeerLost, PeerStopped
 from coterie.net.roster import Roster
 
 T = TypeVar("T")
@@ -111,14 +111,16 @@ class Simulation:
     def _collect(self) -> dict[str, Any]:
         results: dict[str, Any] = {}
         errors: dict[str, Exception] = {}
-        deadline = None
+        deadline, lost = None, set[str]()  # a frozen party will never answer
         with suppress(Empty):
-            while len(results.keys() | errors.keys()) < len(self.names):
+            while len(results.keys() | errors.keys() | lost) < len(self.names):
                 name, kind, value = self._receive(deadline)
                 if kind == "result":
                     results[name] = value
                 elif kind == "error":
                     errors.setdefault(name, value)
+                    if isinstance(value, PeerLost):
+                        lost.add(value.peer)
                     deadline = deadline or time.monotonic() + _WIND_DOWN
                 elif tell := progress.listener.get():
                     tell(*value)
@@ -157,7 +159,7 @@ class _Worker:
             self._orders.close()
 
     def reap(self) -> None:
-        self._reader.join(timeout=5)
+        self._reader.join(timeout=3)
         self.process.kill()
         self.process.wait()
 

@@ -19,7 +19,7 @@ import cloudpickle
 
 from coterie import progress
 from coterie.app.audit.signing import Credentials
-from coterie.app.party import acting_as, signing_with
+from coterie.app.party import acting_as, last_words, signing_with
 from coterie.net.connect import open_links
 
 _LAST_WORDS = 2.0  # seconds in which interrupted work may record its failure
@@ -66,6 +66,7 @@ def _serve(driver: _Driver) -> None:
         signing_with(Credentials(key, roster.certificates, simulated=True)),
     ):
         driver.reply("ready")
+        last_words.set(lambda error: driver.reply("error", error))
         if listening:
             progress.listener.set(lambda *event: driver.reply("progress", event))
         while order := driver.orders.get():
