@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 
+import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
@@ -15,7 +16,7 @@ from coterie.app.job import load_job
 from coterie.app.party import acting_as
 from coterie.app.results import Results
 from coterie.app.runner import run_party
-from coterie.store.checkpoints import Checkpoints
+from coterie.store.checkpoints import Checkpoints, keeping
 
 JOB = """
 [parties.bank]
@@ -136,3 +137,16 @@ def test_a_folder_in_use_is_left_alone(folder):
     with Results(folder / "out/shop").claimed(), pytest.raises(CoterieError, match="Another run"):
         run(folder)
     assert (folder / "out/shop/run.json").read_text() == record
+
+
+def test_another_release_does_not_go_on_from_a_checkpoint(tmp_path, monkeypatch):
+    def play(links):
+        with keeping(tmp_path / links.name, 0):
+            checkpoints = Checkpoints(links, lambda: "the same inputs")
+            checkpoints.after(3, lambda: {"state": np.zeros(1)})
+            return checkpoints.done
+
+    parties = dict.fromkeys(["bank", "shop"], play)
+    assert [run_parties(parties)["bank"] for _ in range(2)] == [0, 3]
+    monkeypatch.setattr("coterie.store.checkpoints.version", lambda _: "another")
+    assert run_parties(parties)["bank"] == 0

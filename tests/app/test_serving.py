@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 from parties import run_parties
+from pydantic import ValidationError
 
 import coterie
 from coterie.app.job import Source, load_job
@@ -21,8 +22,10 @@ from coterie.app.serving.caps import Caps, Ledger, Verdict
 from coterie.app.serving.desk import Desk, Query, Unavailable
 from coterie.app.serving.gate import read_token
 from coterie.app.serving.holdings import Holdings, find_model
-from coterie.app.serving.http import make_api
+from coterie.app.serving.http import Rows, make_api
+from coterie.app.serving.server import Server
 from coterie.app.serving.stopping import stopping_between_batches
+from coterie.disclosure import Disclosure
 from coterie.errors import CoterieError
 from coterie.net.links import Links
 
@@ -289,6 +292,50 @@ def test_a_bad_request_fails_no_other_in_its_batch(client, sealed):
         done = [client.desk.submit([query]) for query in queries]
     assert [type(future.exception()) for future in done] == [type(None), CoterieError, type(None)]
     assert [query.prediction for query in queries[::2]] == sealed.offline[[1, 3]].tolist()
+
+
+def test_no_row_settles_how_anothers_date_is_read(client):
+    dates = "03/04/2020", "25/04/2020"
+    rows = [{"id": "007", "features": features(7) | {"debt": date}} for date in dates]
+    answer = client.post("/scores", json={"rows": rows})
+    assert (answer.status_code, "two ways" in answer.text) == (422, True)
+    assert client.post("/score", json=rows[1]).status_code == 200
+
+
+def test_the_order_of_ids_does_not_show_which_came_with_features(sealed):
+    queries = [Query((IDS[row],), features(row) if row % 3 else None) for row in range(1, 8)]
+    holdings = sealed.holdings("bank")
+    asked, inputs = Desk(holdings, 60)._inputs("bank", [Query(("nobody",), None), *queries])
+    assert asked == queries
+    np.testing.assert_array_equal(inputs.values, holdings.inputs.values[:, 1:8])
+
+
+def test_several_partners_are_told_what_they_learn_of_each_other(sealed):
+    three = train(lambda: coterie.Boost(**TREES), parties=3, label="default")
+    for trained in sealed, three:
+        for model in trained.models.values():
+            follows = " ".join(disclosure.serving(model, ROOMY).follows)
+            assert ("other partners also hold" in follows) == (trained is three)
+
+
+def test_a_listening_dealer_is_disclosed(tmp_path, capsys):
+    text = '[parties.a]\n[parties.b]\n[parties.c]\nrole = "dealer"\naddress = "127.0.0.1:1"\n'
+    text += '[tables.t]\na = { path = "a", id = "id" }\n[steps.m]\nop = "glm"\ntable = "t"\n'
+    (path := tmp_path / "job.toml").write_text(text)
+    server = Server(load_job(path), "a", tmp_path, None, None, None, None, ROOMY, "", None, 1)
+    server._show(Disclosure())
+    shown = " ".join(capsys.readouterr().out.split())
+    assert "Connecting" in shown
+    assert "their total length" in shown
+
+
+def test_a_body_full_of_mistakes_is_not_described_in_full(client):
+    many = dict.fromkeys(map(str, range(10_001)), ())
+    for row in many, {"features": many}, {"id": [1] * 10_001}:
+        assert "at most 10,000" in client.post("/score", json=row).json()["detail"]
+        with pytest.raises(ValidationError) as caught:
+            Rows.model_validate({"rows": [row] * 3})
+        assert caught.value.error_count() == 1
 
 
 def test_limits(client, monkeypatch):

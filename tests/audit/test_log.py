@@ -297,6 +297,25 @@ def test_a_peer_cannot_frame_a_pinned_log(folder):
     assert (code, "left out" in text) == (3, True)
 
 
+def test_an_owner_cannot_make_up_the_peer_that_confirms_its_log(folder):
+    shutil.rmtree(folder / "out")
+    (folder / "shop.pem").rename("true.pem")
+    (folder / "shop.key").unlink()
+    write_identity("shop", folder)
+    run(folder)
+    command = "verify out/bank --job job.toml --against out/shop"
+    assert audit(command)[0] == 0
+    (folder / "true.pem").replace("shop.pem")
+    code, text = audit(command)
+    assert (code, "not pinned for shop" in text) == (3, True)
+
+
+def test_a_serving_log_is_not_passed_over_in_silence(log):
+    log.with_name(entries.SERVING_LOG).write_text("edited")
+    for path in "out", "out/bank":
+        assert f"{entries.SERVING_LOG}: not checked" in audit(f"verify {path}")[1]
+
+
 def test_a_run_goes_on_logging_after_a_write_that_tore(folder, log, monkeypatch):
     def full(descriptor):
         os.ftruncate(descriptor, os.fstat(descriptor).st_size - 50)

@@ -36,8 +36,9 @@ def verify(
 
     Exits with 0 if intact, 1 if broken, 2 if it cannot check, and 3 if entries may be missing.
     """
-    from coterie.app.audit.checks import Level, check
-    from coterie.app.audit.reader import find_logs, read_log
+    from coterie.app.audit.checks import Level, check, check_witness
+    from coterie.app.audit.entries import SERVING_LOG
+    from coterie.app.audit.reader import find_logs, logs_named, read_log
 
     with _explaining():
         logs = [read_log(found) for found in find_logs(path)]
@@ -56,11 +57,16 @@ def verify(
         peers = {party for run in log.runs for party in run.start.parties}
         beside = [other for other in logs if other.party in peers]
         findings = check(log, pins, [other for other in beside + given if other.party != log.party])
+        for other in given if job else ():
+            if other.party != log.party:
+                findings += check_witness(other, pinned | by_party.get(str(other.party), set()))
         level = max(finding.level for finding in findings)
         worst, (verdict, colour, _) = max(worst, level), verdicts[level]
         _say(f"{log.path}: {verdict}", colour)
         for finding in sorted(findings, key=lambda finding: -finding.level):
             _say(f"  {finding.text}")
+    for unread in logs_named(SERVING_LOG, path) if path.is_dir() else ():
+        _say(f"{unread}: not checked. Give it by name.", "yellow")
     raise typer.Exit(verdicts[worst][2])
 
 

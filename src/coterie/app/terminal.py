@@ -50,13 +50,13 @@ def show_plan(plan: Plan) -> None:
                 label += f", whose positive class is {found[-1]!r}"
             say(f"Table {name}: {rows:,} rows, {len(schema.features):,} features, {label}")
     say(f"\nWhat you, {plan.party}, reveal and learn", "bold underline")
-    _show_disclosure("Connecting", plan.connecting)
+    show_disclosure("Connecting", plan.connecting)
     for name, step in plan.job.steps.items():
-        _show_disclosure(f"{name} ({step.op}): {step.title}", plan.disclosures[name])
+        show_disclosure(f"{name} ({step.op}): {step.title}", plan.disclosures[name])
     say(f"\n{CAVEAT}\n", "italic")
 
 
-def _show_disclosure(title: str, disclosure: Disclosure) -> None:
+def show_disclosure(title: str, disclosure: Disclosure) -> None:
     say(f"\n{title}", "bold")
     grid = Grid.grid(padding=(0, 1))
     grid.add_column(style="cyan", width=14)

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
@@ -49,7 +50,7 @@ class Checkpoints:
         """`inputs` gives a digest of this party's data and settings, which it never sends."""
         self._links, self._place = links, _place.get()
         self.done, self.saved = 0, Arrays()  # rounds, and what was saved after them
-        self._header = json.dumps([_VERSION, inputs()]) if self._place else ""
+        self._header = json.dumps([_VERSION, version("coterie"), inputs()]) if self._place else ""
         held = self._read_all()
         run = secrets.token_hex(8)
         told = links.announce(
@@ -91,7 +92,7 @@ class Checkpoints:
         return due
 
     def _read_all(self) -> dict[str, Arrays]:
-        """A file that is damaged, or of other inputs, only means starting earlier."""
+        """A damaged file, or one of other inputs or another release, means starting earlier."""
         held = {}
         for path in self._place[0].glob("?????????-*.safetensors") if self._place else ():
             try:

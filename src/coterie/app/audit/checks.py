@@ -33,6 +33,16 @@ def check(log: Log, pins: Collection[str] | None, witnesses: Sequence[Log]) -> l
     return found
 
 
+def check_witness(witness: Log, pins: Collection[str]) -> Iterator[Finding]:
+    """Whoever rewrites a log could also make up a peer's log that confirms it."""
+    if any(run.signer.fingerprint not in pins for run in witness.runs):
+        yield Finding(
+            Level.DOUBT,
+            f"{witness.path} is signed with a key that is not pinned for {witness.party}, so "
+            "anyone could have written it. If that was an earlier key, give its --certificate too.",
+        )
+
+
 def _identity(log: Log, pins: Collection[str] | None) -> Iterator[Finding]:
     signers = list(dict.fromkeys(run.signer.fingerprint for run in log.runs))
     simulated = all(run.start.simulated for run in log.runs)

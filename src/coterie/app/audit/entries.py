@@ -15,6 +15,7 @@ from coterie.net.channel import Way
 
 VERSION = 1
 LOG, SIMULATED_LOG = "audit.jsonl", "audit-simulated.jsonl"
+SERVING_LOG = "serving-audit.jsonl"
 GENESIS = "0" * 64
 OPENING = b'{"entry":'
 _LINE = re.compile(rb'\{"entry":(\{.*\}),"signature":"([^"]*)"\}', re.DOTALL)

@@ -70,11 +70,15 @@ def find_logs(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     for name in entries.LOG, entries.SIMULATED_LOG:
-        if found := [*path.glob(name)] or sorted(path.glob(f"*/{name}")):
+        if found := logs_named(name, path):
             return found
     raise CoterieError(
         f"There is no {entries.LOG} in {path} or its subfolders. Give a run's --out, or a log."
     )
+
+
+def logs_named(name: str, folder: Path) -> list[Path]:
+    return [*folder.glob(name)] or sorted(folder.glob(f"*/{name}"))
 
 
 def read_log(path: Path) -> Log:

@@ -151,7 +151,10 @@ class Desk:
         if given:
             read = self.reader.inputs([q.id for q in given], [q.features or {} for q in given])
             inputs = Inputs.joined([inputs, read])
-        return stored + given, inputs
+        # In the order asked, or partners could tell which ids are not read from our table.
+        kept = [query for query in queries if not query.refusals]
+        gathered = np.argsort([query.features is not None for query in kept], kind="stable")
+        return kept, inputs.take(np.argsort(gathered))
 
 
 def _disconnected() -> Unavailable:

@@ -17,6 +17,10 @@ _ANSWERED = told(
     "For each id asked for, whether a partner has it, or has reached a cap.", perhaps=["verdicts"]
 )
 _SEVERAL = told("For each id asked for, whether all partners accepted it.", perhaps=["accepted"])
+_OTHERS = (
+    "From which ids all accepted, a partner can tell whether the other partners also hold an id of "
+    "its own. Where there is only one other, that is exactly whether that one does, caps aside."
+)
 _SCORES = told(
     "To the label holder, each accepted row's score.", perhaps=["margins", "linear predictors"]
 )
@@ -38,12 +42,23 @@ _REPEATS_SEALED = (
 _CHANGES = "Asking for an id on different days shows whether a partner's values for it changed."
 
 
+def relayed_by(dealer: str) -> Disclosure:
+    """What a dealer adds, whatever the model, by being the listener."""
+    sizes = (
+        f"The dealer, {dealer}, relays encrypted messages. Their sizes and timing show it each "
+        "batch's number of ids, their total length, and how many were scored."
+    )
+    return Disclosure(follows=(sizes,))
+
+
 def serving(model: Estimator[Any, Any], caps: Caps) -> Disclosure:
     if model.horizontal_:
         return _ALONE
-    by_holder = (_ASKED, *[_SEVERAL] * (len(model.manifest_.partners) > 1))
+    several = len(model.manifest_.partners) > 1
+    by_holder = (_ASKED, *[_SEVERAL] * several)
     by_partner = (_ANSWERED, _SCORES if model.on_shares else _PATHS)
-    follows = (_GUESSING, _REPEATS_ON_SHARES if model.on_shares else _REPEATS_SEALED, _CHANGES)
+    repeats = _REPEATS_ON_SHARES if model.on_shares else _REPEATS_SEALED
+    follows = (_GUESSING, *[_OTHERS] * several, repeats, _CHANGES)
     if model.holds_label_:
         hidden = ("Scores, and your features, whether from your table or from a request.",)
         return Disclosure((_SAME, *by_holder), by_partner, hidden, follows)

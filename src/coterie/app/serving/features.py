@@ -14,6 +14,7 @@ from coterie.learn.models import Inputs
 
 Cell = bool | float | str | None
 _THOUSANDS_OR_DECIMALS = re.compile(r"[^,.]*\d,\d{3}[^\d,.]*")
+_DAY_OR_MONTH_FIRST = re.compile(r"\s*(?:(?:0?[1-9]|1[0-2])[-/. ]+){2}\d\d")
 
 
 class Reader:
@@ -78,9 +79,15 @@ class Reader:
                     f"Feature {name!r} has a comma that can be read in two ways. Send a JSON "
                     "number, or set `decimal` in the job's table."
                 )
-            numbers = columns.as_numbers(name, pl.Series(words), self._notation)
-            for row, number in zip(written, numbers, strict=True):
-                row[name] = number
+            # Apart, or another row's 25/04/2020 would settle how 03/04/2020 is read.
+            groups: dict[bool, list[dict[str, Cell]]] = {}
+            for row, word in zip(written, words, strict=True):
+                groups.setdefault(bool(_DAY_OR_MONTH_FIRST.match(word)), []).append(row)
+            for group in groups.values():
+                texts = pl.Series([row[name] for row in group])
+                numbers = columns.as_numbers(name, texts, self._notation)
+                for row, number in zip(group, numbers, strict=True):
+                    row[name] = number
 
     def inputs(self, ids: Sequence[Id], rows: Sequence[Mapping[str, Cell]]) -> Inputs:
         found = [

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from coterie.app.serving.caps import Verdict
 from coterie.app.serving.desk import Desk, Query, Unavailable
@@ -20,6 +20,7 @@ from coterie.errors import CoterieError
 Text = Annotated[str, Field(max_length=10_000)]
 Status = Literal["ok", "unknown_id", "capped", "overflow"]
 _CODES = {"ok": 200, "unknown_id": 404, "capped": 429, "overflow": 422}
+_MAX_ENTRIES = 10_000
 _BRANCHES = ("constrained-str", "float")
 _REASONS = {
     Verdict.UNKNOWN: "has no row with this id",
@@ -28,19 +29,31 @@ _REASONS = {
 }
 
 
-class Row(BaseModel):
+def _not_too_many(given: Any) -> Any:
+    """Pydantic describes every bad entry, which for a full body takes hundreds of megabytes."""
+    if isinstance(given, dict | list) and len(given) > _MAX_ENTRIES:
+        raise ValueError(f"at most {_MAX_ENTRIES:,} entries are allowed")
+    return given
+
+
+class _Body(BaseModel):
+    _bounded = model_validator(mode="before")(_not_too_many)
+
+
+class Row(_Body):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
     id: Text | list[Text] | None = Field(None, description="Text; a list for several id columns.")
     features: dict[Text, float | bool | Text | None] | None = Field(
         None, description="All of your own raw features, in place of your table's row."
     )
+    _bounded_fields = field_validator("id", "features", mode="before")(_not_too_many)
 
 
-class Rows(BaseModel):
+class Rows(_Body):
     model_config = ConfigDict(extra="forbid")
 
-    rows: list[Row] = Field(min_length=1, max_length=MAX_ROWS)
+    rows: list[Row] = Field(min_length=1, max_length=MAX_ROWS, fail_fast=True)
 
 
 class Answer(BaseModel):

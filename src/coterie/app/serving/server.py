@@ -17,10 +17,11 @@ import uvicorn
 from fastapi import FastAPI
 
 from coterie.app import dealing, party
+from coterie.app.audit.entries import SERVING_LOG
 from coterie.app.audit.inputs import digest_of
 from coterie.app.audit.trail import Trail
 from coterie.app.job import Job
-from coterie.app.plan import check_identity
+from coterie.app.plan import Plan, check_identity
 from coterie.app.serving import disclosure, protocol
 from coterie.app.serving.caps import Caps, Ledger
 from coterie.app.serving.desk import Desk
@@ -28,7 +29,7 @@ from coterie.app.serving.gate import read_token
 from coterie.app.serving.holdings import Holdings, find_model, load_holdings
 from coterie.app.serving.http import make_api
 from coterie.app.serving.stopping import stopping_between_batches
-from coterie.app.terminal import _show_disclosure, say
+from coterie.app.terminal import say, show_disclosure
 from coterie.disclosure import CAVEAT, Disclosure
 from coterie.errors import CoterieError
 from coterie.learn.models import Session
@@ -36,7 +37,7 @@ from coterie.net.links import Links
 from coterie.net.pipe import PeerStopped
 from coterie.net.roster import split_address
 
-LEDGER, LOG = "queries.sqlite", "serving-audit.jsonl"
+LEDGER = "queries.sqlite"
 _BATCHES_AN_ENTRY = 2048  # all parties count alike, and so swap their logs' heads together
 _PAUSE, _LONGEST_PAUSE = 0.2, 10.0  # seconds between attempts to connect
 _MAX_CONNECTIONS = 1_000
@@ -71,7 +72,9 @@ class Server:
         gc.freeze()  # or each full collection walks the table's ids while requests wait
         say(f"Model {folder}; table {holdings.source.path}, {len(holdings.rows):,} rows.")
         told = disclosure.serving(model, self.caps)
-        self._show(told + dealing.served_by(job.dealer) if job.dealer and model.on_shares else told)
+        if job.dealer and model.on_shares:
+            told += dealing.served_by(job.dealer)
+        self._show(told, linked=not model.horizontal_)
         inputs = {"model": digest_of(folder), "table": digest_of(job.locate(holdings.source.path))}
         if not model.holds_label_:
             with closing(Ledger(self.out / self.name / LEDGER, self.caps)) as ledger:
@@ -83,8 +86,13 @@ class Server:
                 desk.work(alone, _begin(alone, holdings))
             return self._stay_linked(partial(self._lead, desk), inputs)
 
-    def _show(self, told: Disclosure) -> None:
-        _show_disclosure(f"What you, {self.name}, reveal and learn by serving", told)
+    def _show(self, told: Disclosure, linked: bool = True) -> None:
+        job = self.job
+        if linked:
+            show_disclosure("Connecting", Plan(job, self.name).connecting)
+            if job.dealer and job.parties[job.dealer].address:
+                told += disclosure.relayed_by(job.dealer)
+        show_disclosure(f"What you, {self.name}, reveal and learn by serving", told)
         say(f"\n{CAVEAT}\n", "italic")
 
     def _deal(self, after_batch: _Hook) -> None:
@@ -128,7 +136,7 @@ class Server:
         """
         job, batches = self.job, itertools.count()
         witnesses = () if self.name == job.dealer else job.data_parties
-        path, credentials = self.out / self.name / LOG, party.current_credentials()
+        path, credentials = self.out / self.name / SERVING_LOG, party.current_credentials()
         trail = Trail(path, party.all_links(), credentials, witnesses)
 
         def after_batch() -> None:
