@@ -44,7 +44,7 @@ def test_transfers_stay_right_and_fresh_across_batches():
         def side(channel):
             supply = kind(channel)
             return np.hstack(
-                [supply.take(n).copy() for n in (1, 1000, transfers.BATCH, 0, 700_000)]
+                [supply.take(n).copy() for n in (1, 1000, transfers.REFILL, 0, 1_400_000)]
             )
 
         return side

@@ -67,12 +67,23 @@ class Permutation:
 
     def __call__(self, blocks: Words) -> Words:
         out = np.empty(blocks.size + 2, np.uint64)
-        self.into(blocks.ravel().data.cast("B"), out.data.cast("B"))
+        self._cipher.update_into(blocks.ravel().data.cast("B"), out.data.cast("B"))
         return out[:-2].reshape(blocks.shape)
 
-    def into(self, blocks: memoryview, out: memoryview) -> None:
+
+class PlacedPermutation:
+    """A public permutation for each place in an array: x to AES(x ^ t) ^ t, where t is the place's.
+
+    That is the library's XTS mode, which it runs up to three times as fast as plain blocks. In a
+    hash π(x) ^ x, it only moves the input by a public constant.
+    """
+
+    def __init__(self, key: bytes) -> None:
+        self._cipher = Cipher(algorithms.AES(key + derive_key("tweak", key)), modes.XTS(bytes(16)))
+
+    def __call__(self, blocks: Words, out: Words) -> None:
         """The library asks for a spare block at the end of `out`."""
-        self._cipher.update_into(blocks, out)
+        self._cipher.encryptor().update_into(blocks.data.cast("B"), out.data.cast("B"))
 
 
 def hash_blocks(key: bytes, blocks: Words) -> Words:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from coterie.arrays import Array, Bytes, Flags, Ints, kernel
-from coterie.crypto.vectors import LANES, add_row
+from coterie.crypto.vectors import LANES, add_row, aligned_zeros
 
 TOGETHER = 8  # features that take turns: adding to one bin twice in a row stalls the processor
 _TILE = 256  # rows that stay in the first-level cache while every feature adds them
@@ -57,22 +57,16 @@ class Indicators:
         return sums
 
     def empty_histogram(self) -> Ints:
-        return _aligned_zeros(int(self.starts[-1]))
+        return aligned_zeros(int(self.starts[-1]), LANES)
 
     def add_rows(self, start: int, values: Ints, histogram: Ints) -> None:
         """Add values (up to LANES, n), which belong to the rows from `start`, to their bins."""
-        _add_rows(self.codes, self.starts, start, values, _aligned_zeros(_TILE), histogram)
+        _add_rows(self.codes, self.starts, start, values, aligned_zeros(_TILE, LANES), histogram)
 
     def plain_product(self, vectors: Array) -> Array:
         """The plain twin of the private product: (vectors, rows) to (vectors, columns)."""
         sums = [vectors[:, self.column(j)].sum(axis=1) for j in range(len(self))]
         return np.array(sums, vectors.dtype).reshape(len(self), len(vectors)).T
-
-
-def _aligned_zeros(lines: int) -> Ints:
-    spare = np.zeros((lines + 1) * LANES, np.int64)
-    skip = -spare.ctypes.data // 8 % LANES
-    return spare[skip : skip + lines * LANES].reshape(lines, LANES)
 
 
 @kernel

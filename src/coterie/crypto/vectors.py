@@ -1,37 +1,78 @@
 """Machine operations for kernels that Numba does not find by itself. None checks its bounds."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from coterie.arrays import Ints
+
 LANES = 8  # words in a cache line
+_LINE = ir.VectorType(ir.IntType(64), LANES)
+
+RowOperation = Callable[[Any, Any, Any, Any], None]
 
 
-def _row_operation(name: str, kind: Any, words: int) -> Callable[[Any, Any, Any, Any], None]:
+def aligned_zeros(*shape: int) -> Ints:
+    """Starts at a cache line."""
+    spare = np.zeros(math.prod(shape) + LANES, np.int64)
+    skip = -spare.ctypes.data // 8 % LANES
+    return spare[skip : skip + len(spare) - LANES].reshape(shape)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, row: Any, index: Any) -> Any:
+    """Of an array's row `index`, where a row has the machine type `row`."""
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.gep(builder.bitcast(data, row.as_pointer()), [index])
+
+
+def _row_operation(name: str, row: Any) -> RowOperation:
     """f(target, i, source, j) combines row j of `source` into row i of `target`, as one vector."""
 
     def operation(_: Any, target: Any, i: Any, source: Any, j: Any) -> Any:
         return types.void(target, types.int64, source, types.int64), build
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def address(at: int) -> Any:
-            data = context.make_array(signature.args[at])(context, builder, args[at]).data
-            rows = builder.bitcast(data, ir.VectorType(kind, words).as_pointer())
-            return builder.gep(rows, [args[at + 1]])
+        places = [
+            _address(context, builder, signature.args[at], args[at], row, args[at + 1])
+            for at in (0, 2)
+        ]
+        ours, theirs = (builder.load(place, align=8) for place in places)
+        builder.store(getattr(builder, name)(ours, theirs), places[0], align=8)
 
-        ours, theirs = (builder.load(address(at), align=8) for at in (0, 2))
-        builder.store(getattr(builder, name)(ours, theirs), address(0), align=8)
-
-    compiled: Callable[[Any, Any, Any, Any], None] = intrinsic(operation)
+    compiled: RowOperation = intrinsic(operation)
     return compiled
 
 
-add_row = _row_operation("add", ir.IntType(64), LANES)
-xor_block = _row_operation("xor", ir.IntType(64), 2)
-add_pair = _row_operation("fadd", ir.DoubleType(), 2)
+add_row = _row_operation("add", _LINE)
+add_pair = _row_operation("fadd", ir.VectorType(ir.DoubleType(), 2))
+
+
+def xor_of_rows(count: int) -> RowOperation:
+    """f(target, i, source, positions) XORs into line i of `target` the `count` lines of `source`
+    that row i of the uint16 `positions` names."""
+
+    def operation(_: Any, target: Any, i: Any, source: Any, positions: Any) -> Any:
+        return types.void(target, types.int64, source, positions), build
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def address(at: int, row: Any, index: Any) -> Any:
+            return _address(context, builder, signature.args[at], args[at], row, index)
+
+        target, index = address(0, _LINE, args[1]), args[1].type
+        total, first = builder.load(target, align=8), builder.mul(args[1], index(count))
+        for j in range(count):
+            position = builder.load(address(3, ir.IntType(16), builder.add(first, index(j))))
+            line = address(2, _LINE, builder.zext(position, index))
+            total = builder.xor(total, builder.load(line, align=8))
+        builder.store(total, target, align=8)
+
+    compiled: RowOperation = intrinsic(operation)
+    return compiled
 
 
 @intrinsic  # type: ignore[untyped-decorator]
