@@ -2,70 +2,123 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from multiprocessing import get_context
 from pathlib import Path
 
-PEERS = Path(__file__).parent / "peers"
+HERE = Path(__file__).parent
 DEALER = "dealer"
 COTERIE = [sys.executable, "-m", "coterie"]
+LOOPBACK = "127.0.0.1"
 
 
-def require_private_network() -> None:
-    """Peers listen on every interface, and count bytes on loopback."""
-    names = {name for _, name in socket.if_nameindex()}
-    if "lo" not in names or any(name.startswith(("eth", "en", "wl")) for name in names):
-        sys.exit("Run this in a network namespace that has only loopback: see docs/benchmarks.md.")
+@dataclass(frozen=True)
+class Options:
+    pythons: dict[str, Path]  # of the peers that are installed
+    vias: list[str]
+    max_rows: int = sys.maxsize
+    max_units: int = sys.maxsize
+    repeats: int = 1
+
+    def peer(self, name: str, *arguments: object) -> dict | None:
+        """What the peer's script reports, if that peer is installed."""
+        if name not in self.pythons:
+            return None
+        return run_script(self.pythons[name], HERE / "peers" / f"{name}_peer.py", *arguments)
 
 
-def run_peer(python: Path, script: str, *arguments: object) -> dict:
-    command = [python, PEERS / script, *map(str, arguments)]
+@dataclass
+class Figure:
+    """Seconds for one `unit` of work: ours, and any peers' by name."""
+
+    work: str
+    via: str
+    unit: str
+    seconds: float
+    peers: dict[str, float] = field(default_factory=dict)
+    facts: dict[str, float] = field(default_factory=dict)
+    goals: dict[str, float] = field(default_factory=dict)  # the least "ratio", the most of a fact
+
+    @property
+    def ratio(self) -> float | None:
+        """Against the fastest peer."""
+        return min(self.peers.values()) / self.seconds if self.peers else None
+
+    def missed(self) -> list[str]:
+        return [
+            f"{name} {goal:g}"
+            for name, goal in self.goals.items()
+            if ((self.ratio or goal) < goal if name == "ratio" else self.facts.get(name, 0) > goal)
+        ]
+
+
+def run_script(python: Path | str, script: Path | str, *arguments: object) -> dict:
+    """The JSON line that a script prints last."""
+    command = [python, script, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
-        sys.exit(done.stderr[-2000:])
+        raise RuntimeError(done.stderr[-2000:])
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def run_job(folder: Path, names: list[str], steps: str, kernels: Path) -> dict:
-    """Each party runs `coterie run`, with compiled kernels cached in `kernels`."""
+def apart(*calls: Callable[[], object]) -> list:
+    """Make calls at once in fresh processes. A child's peak memory starts at its parent's, so the
+    process that starts the parties must stay small."""
+    with ProcessPoolExecutor(len(calls), get_context("spawn")) as pool:
+        return list(map(Future.result, [pool.submit(call) for call in calls]))
+
+
+def write_job(folder: Path, names: list[str], steps: str, host: str = LOOPBACK) -> None:
+    from coterie.net.identity import write_identity
+
     job = ""
     for name in names:
         if not (folder / f"{name}.key").exists():
-            subprocess.run([*COTERIE, "keygen", name], cwd=folder, check=True, capture_output=True)
+            write_identity(name, folder)
         job += f'[parties.{name}]\ncertificate = "{name}.pem"\n'
         job += 'role = "dealer"\n' if name == DEALER else ""
-        job += 'address = "127.0.0.1:7400"\n' if name == names[0] else ""
+        job += f'address = "{host}:7400"\n' if name == names[0] else ""
     (folder / "job.toml").write_text(job + steps)
 
+
+def run_together(folder: Path, commands: list[list], cold: bool = False) -> dict:
+    """Wall time and the largest peak memory. A `cold` run has no compiled kernels."""
+    threads = str(max(os.cpu_count() // len(commands), 1))  # the parties share this machine
+    env = os.environ | {"OPENBLAS_NUM_THREADS": threads}
+    env |= {"NUMBA_CACHE_DIR": str(folder / f"kernels-{time.monotonic_ns()}")} if cold else {}
+    start, peak = time.perf_counter(), 0
+    with ExitStack() as stack:
+        running = {}
+        for command in commands:
+            party = subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.DEVNULL)
+            running[party.pid] = stack.enter_context(party)
+            stack.callback(party.kill)
+        while running:
+            pid, status, usage = os.wait4(-1, 0)
+            if running.pop(pid, None):
+                peak = max(peak, usage.ru_maxrss)
+                if status:
+                    raise RuntimeError(f"a party failed, with wait status {status}")
+    return {"whole_seconds": time.perf_counter() - start, "peak_mb": peak * 1024 / 1e6}
+
+
+def run_job(folder: Path, names: list[str], cold: bool = False) -> tuple[dict, dict]:
+    """Each party runs `coterie run`. Returns figures of the whole, and of each step."""
     out = folder / f"out-{time.monotonic_ns()}"
-    threads = str(max(os.cpu_count() // len(names), 1))  # the parties share this machine
-    env = os.environ | {"NUMBA_CACHE_DIR": str(kernels), "OPENBLAS_NUM_THREADS": threads}
-    start = time.perf_counter()
-    parties = [
-        subprocess.Popen(
-            [*COTERIE, "run", "job.toml", "--as", name, "--out", out],
-            cwd=folder,
-            env=env,
-            stdout=subprocess.DEVNULL,
-        )
-        for name in names
-    ]
-    _, codes, usages = zip(*(os.wait4(party.pid, 0) for party in parties), strict=True)
-    wall = time.perf_counter() - start
-    if any(codes):
-        sys.exit("a party failed")
+    commands = [[*COTERIE, "run", "job.toml", "--as", name, "--out", out] for name in names]
+    whole = run_together(folder, commands, cold)
     runs = [json.loads((out / name / "run.json").read_text())["steps"] for name in names]
-    return {
-        "command_seconds": wall,
-        "peak_mb": max(usage.ru_maxrss for usage in usages) / 1024,
-        "steps": {
-            step: {
-                "seconds": max(run[step]["seconds"] for run in runs),
-                "bytes": sum(run[step]["bytes_sent"] for run in runs),
-                "metrics": runs[0][step]["metrics"],
-            }
-            for step in runs[0]
-        },
+    return whole, {
+        step: {
+            "seconds": max(run[step]["seconds"] for run in runs),
+            "bytes": sum(run[step]["bytes_sent"] for run in runs),
+            **runs[0][step]["metrics"],
+        }
+        for step in runs[0]
     }

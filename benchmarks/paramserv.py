@@ -1,13 +1,14 @@
 """Time the parameter server beside PyTorch DDP and SystemDS, on one job in the same run."""
 
-import argparse
 import json
 import sys
 import time
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import require_private_network, run_peer
+from harness import Figure, Options, run_script
 from peers import mlp_job as job
 
 
@@ -53,36 +54,21 @@ def ours(on: str, *options: str) -> None:
     print(json.dumps(times | job.score(result.model, x, y)))
 
 
-def compare(freq: str, args: argparse.Namespace) -> None:
-    pythons = {"torch_ddp": args.torch_python, "systemds": args.systemds_python}
+def measure(freq: str, options: Options, _: Path) -> Iterator[Figure]:
+    rows = min(job.parser("").get_default("rows"), options.max_rows)
+    sizes = ["--freq", freq, "--rows", rows]
     peers = {
-        name: run_peer(python, f"{name}_peer.py", "--freq", freq)
-        for name, python in pythons.items()
-        if python
+        name: 1e3 / found["samples_per_s"]
+        for name in ("torch_ddp", "systemds")
+        if (found := options.peer(name, *sizes))
     }
-    print(f"every {freq}, samples a second:")
-    for name, found in peers.items():
-        print(f"  {name} {found['samples_per_s']:,}, loss {found['train_loss']}")
-    for on in args.on:
-        found = run_peer(Path(sys.executable), __file__, "ours", on, "--freq", freq)
-        rate = found["samples_per_s"]
-        print(
-            f"  Coterie {on} {rate:,.0f}, loss {found['train_loss']},",
-            f"start and end {found['startup_s']:.2f} s",
-            *(f"{rate / peer['samples_per_s']:.1f}x {name}" for name, peer in peers.items()),
-            flush=True,
-        )
+    for on in "local", "ray":
+        found = run_script(sys.executable, __file__, on, *sizes)
+        facts = {key: found[key] for key in ("samples_per_s", "train_loss", "startup_s")}
+        yield Figure(on, "python", "1,000 rows", 1e3 / found["samples_per_s"], peers, facts)
 
+
+BENCHMARKS = {f"paramserv-{freq}": partial(measure, freq) for freq in ("batch", "epoch")}
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["ours"]:
-        sys.exit(ours(*sys.argv[2:]))
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("freqs", nargs="+", choices=["batch", "epoch"])
-    parser.add_argument("--on", nargs="+", choices=["local", "ray"], default=["local", "ray"])
-    parser.add_argument("--torch-python", type=Path)
-    parser.add_argument("--systemds-python", type=Path)
-    arguments = parser.parse_args()
-    require_private_network()
-    for chosen in arguments.freqs:
-        compare(chosen, arguments)
+    ours(*sys.argv[1:])

@@ -1,19 +1,19 @@
 """Time record files beside MindSpore and Grain, on the same rows in the same run."""
 
-import argparse
 import json
 import sys
-import tempfile
 import time
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from harness import require_private_network, run_peer
+from harness import Figure, Options, run_script
 from peers import mindspore_peer
 
 READ = ["--shuffle", "--batch", 64]
 
 
-def ours(operation: str, kind: str, folder: str, times: str = "1") -> None:
+def ours(operation: str, kind: str, folder: str, times: str = "1", limit: str = "inf") -> None:
     """One measurement in a fresh process, on the peers' clock: no imports, no making of rows."""
     from coterie import Dataset, RecordWriter
 
@@ -32,6 +32,8 @@ def ours(operation: str, kind: str, folder: str, times: str = "1") -> None:
                 start = time.perf_counter()
                 writer.write(rows)
                 seconds, count = seconds + time.perf_counter() - start, count + len(rows)
+                if count >= float(limit):
+                    break
         start = time.perf_counter()
         writer.commit()
     else:
@@ -44,47 +46,29 @@ def ours(operation: str, kind: str, folder: str, times: str = "1") -> None:
     print(json.dumps({"rows_per_s": count / seconds, "first_row_s": first, "own_mb": own}))
 
 
-def compare(kind: str, args: argparse.Namespace, folder: Path) -> None:
-    def coterie(*arguments: object) -> dict:
-        return run_peer(Path(sys.executable), __file__, "ours", *arguments)
-
+def measure(kind: str, options: Options, folder: Path) -> Iterator[Figure]:
+    coterie = partial(run_script, sys.executable, __file__)
     theirs, mine = folder / "theirs", folder / "ours"
     mine.mkdir()
-    for operation, options in (("write", []), ("read", READ)):
+    for operation, flags in (("write", []), ("read", READ)):
         peers = {
-            name: run_peer(python, f"{name}_peer.py", operation, kind, theirs, *options)[
-                "rows_per_s"
-            ]
-            for name, python in (("mindspore", args.mindspore_python), ("grain", args.grain_python))
-            if python
+            name: 1e3 / found["rows_per_s"]
+            for name in ("mindspore", "grain")
+            if (found := options.peer(name, operation, kind, theirs, *flags))
         }
-        print(f"{kind}, {operation}, rows a second:", *(f"{n} {r:,}" for n, r in peers.items()))
-        for _ in range(2):  # it reads MindSpore's own files, if there are any
-            read_theirs = operation == "read" and args.mindspore_python
-            found = coterie(operation, kind, theirs if read_theirs else mine)
-            ratios = (f"{found['rows_per_s'] / rate:.1f}x {name}" for name, rate in peers.items())
-            first = f"first batch {found['first_row_s']:.3f} s" if found["first_row_s"] else ""
-            print(f"  Coterie {found['rows_per_s']:,.0f}", *ratios, first, flush=True)
-    if kind != "images":
-        before = coterie("read", kind, mine)
-        coterie("write", kind, mine, 10)
-        after = coterie("read", kind, mine)
-        grown = (after["own_mb"] - before["own_mb"]) * 1e6 / (9 * mindspore_peer.ROWS[kind])
-        print(
-            f"ten times the rows: {grown:+.1f} bytes a row, first batch "
-            f"{after['first_row_s']:.3f} s"
-        )
+        files = theirs if operation == "read" and "mindspore" in peers else mine
+        for _ in range(2):  # the first compiles kernels
+            found = coterie(operation, kind, files, 1, options.max_rows)
+        facts = {key: value for key, value in found.items() if value}
+        if operation == "read" and kind != "images" and options.max_rows == sys.maxsize:
+            before = coterie("read", kind, mine)
+            coterie("write", kind, mine, 10)
+            grown = coterie("read", kind, mine)["own_mb"] - before["own_mb"]
+            facts["bytes_a_further_row"] = grown * 1e6 / (9 * mindspore_peer.ROWS[kind])
+        yield Figure(operation, "python", "1,000 rows", 1e3 / found["rows_per_s"], peers, facts)
 
+
+BENCHMARKS = {f"records-{kind}": partial(measure, kind) for kind in mindspore_peer.ROWS}
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["ours"]:
-        sys.exit(ours(*sys.argv[2:]))
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kinds", nargs="+", choices=list(mindspore_peer.ROWS))
-    parser.add_argument("--mindspore-python", type=Path)
-    parser.add_argument("--grain-python", type=Path)
-    arguments = parser.parse_args()
-    require_private_network()
-    for chosen in arguments.kinds:
-        with tempfile.TemporaryDirectory() as scratch:
-            compare(chosen, arguments, Path(scratch))
+    ours(*sys.argv[1:])

@@ -1,23 +1,22 @@
 """Latency, throughput and memory of `coterie serve`, with two parties on loopback.
 
-python benchmarks/serving.py FOLDER [--model sealed|shared|glm] [--features] [--requests N]
-
-FOLDER keeps the tables and the trained model for the next run. Memory and CPU time come from /proc.
+Memory and CPU time come from /proc.
 """
 
-import argparse
 import asyncio
 import json
 import os
 import re
 import subprocess
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from harness import COTERIE, run_job
+from harness import COTERIE, Figure, Options, run_job, write_job
 
 ROWS, COLUMNS, PORT = 20_000, 10, 8400
 PARTIES = ["bank", "shop"]
@@ -29,21 +28,22 @@ shop = { path = "shop.parquet", id = "id" }
 [steps.model]
 table = "customers"
 """
-TREES = 'op = "boost"\nn_estimators = 100\nmax_depth = {depth}\nmax_bin = 16\n'
+TREES = 'op = "boost"\nn_estimators = {trees}\nmax_depth = 5\nmax_bin = 16\n'
 MODELS = {"sealed": TREES, "shared": TREES + "shared = true\n", "glm": 'op = "glm"\n'}
+REQUESTS = {"sealed": (2_000, 100_000), "shared": (50, 1_000), "glm": (500, 10_000)}
 
 
-def train(folder: Path, step: str) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+def train(folder: Path, step: str, rows: int) -> None:
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(2, COLUMNS, ROWS))
+    x = rng.normal(size=(2, COLUMNS, rows))
     margin = np.sin(x).sum(axis=(0, 1)) / 2 + x[0, 0] * x[1, 0]
-    label = {"y": (margin + rng.logistic(size=ROWS) > 0).astype(int)}
+    label = {"y": (margin + rng.logistic(size=rows) > 0).astype(int)}
     for name, own, more in zip(PARTIES, x, (label, {}), strict=True):
-        columns = {"id": [f"c{row}" for row in range(ROWS)]} | more
+        columns = {"id": [f"c{row}" for row in range(rows)]} | more
         columns |= {f"{name}{place}": column for place, column in enumerate(own)}
         pl.DataFrame(columns).write_parquet(folder / f"{name}.parquet")
-    run_job(folder, PARTIES, JOB + step, folder / "kernels")
+    write_job(folder, PARTIES, JOB + step)
+    run_job(folder, PARTIES)
 
 
 async def load(bodies: list[bytes], count: int, clients: int) -> np.ndarray:
@@ -74,20 +74,20 @@ def usage(servers: list[subprocess.Popen]) -> np.ndarray:
     return np.array([[(int(s[11]) + int(s[12])) / tick, int(s[21]) * page / 2**20] for s in stats])
 
 
-def measure(servers: list[subprocess.Popen], bodies: list[bytes], count: int, clients: int) -> None:
+def timed(servers: list[subprocess.Popen], bodies: list[bytes], count: int, clients: int) -> Figure:
     before, start = usage(servers), time.perf_counter()
     latencies = asyncio.run(load(bodies, count, clients)) * 1000
     seconds, after = time.perf_counter() - start, usage(servers)
-    result = {
-        "clients": clients,
+    facts = {
         "requests": count,
-        "per_second": round(count / seconds),
-        "p50_ms": np.median(latencies).round(1),
-        "p99_ms": np.quantile(latencies, 0.99).round(1),
-        "cpu_ms_each": ((after - before)[:, 0] * 1000 / count).round(2).tolist(),
-        "resident_mb": after[:, 1].round(1).tolist(),
+        "per_second": count / seconds,
+        "p50_ms": np.median(latencies),
+        "p99_ms": np.quantile(latencies, 0.99),
+        "cpu_ms_each": (after - before)[:, 0].sum() * 1000 / count,
+        "mb_before": before[:, 1].max(),
+        "mb_after": after[:, 1].max(),
     }
-    print(json.dumps(result), flush=True)
+    return Figure(f"{clients} at once", "command", "request", seconds / count, facts=facts)
 
 
 def wait_until_ready(servers: list[subprocess.Popen], bodies: list[bytes]) -> None:
@@ -96,28 +96,16 @@ def wait_until_ready(servers: list[subprocess.Popen], bodies: list[bytes]) -> No
             asyncio.run(load(bodies, 1, 1))
             return
         time.sleep(0.2)
-    raise SystemExit("a party failed")
+    raise RuntimeError("a party failed")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--model", choices=MODELS, default="sealed")
-    parser.add_argument("--depth", type=int, default=5)
-    parser.add_argument("--features", action="store_true", help="send the bank's raw features")
-    parser.add_argument("--singles", type=int, default=2_000)
-    parser.add_argument("--requests", type=int, default=100_000)
-    parser.add_argument("--clients", type=int, default=64)
-    options = parser.parse_args()
-
-    folder = options.folder.resolve() / f"{options.model}-{options.depth}"
-    if not any(folder.glob("out-*/shop/model")):
-        train(folder, MODELS[options.model].format(depth=options.depth))
-    out = max(folder.glob("out-*/shop/model")).parents[1]
-    for counts in out.glob("shop/queries.sqlite*"):
-        counts.unlink()
+def measure(model: str, features: bool, options: Options, folder: Path) -> Iterator[Figure]:
+    """With `features`, requests bring the bank's raw values."""
+    step = MODELS[model].format(trees=min(100, options.max_units))
+    train(folder, step, min(ROWS, options.max_rows))
+    (out,) = folder.glob("out-*")
     bodies = [
-        json.dumps({"id": row.pop("id")} | ({"features": row} if options.features else {})).encode()
+        json.dumps({"id": row.pop("id")} | ({"features": row} if features else {})).encode()
         for row in pl.read_parquet(folder / "bank.parquet").drop("y").to_dicts()
     ]
     with ExitStack() as stack:
@@ -128,10 +116,10 @@ def main() -> None:
             servers.append(stack.enter_context(server))
             stack.callback(server.terminate)
         wait_until_ready(servers, bodies)
-        measure(servers, bodies, options.singles, 1)
-        for _ in range(10):  # in parts, to show how memory goes
-            measure(servers, bodies, options.requests // 10, options.clients)
+        singles, requests = REQUESTS[model]
+        yield timed(servers, bodies, min(singles, options.max_rows), 1)
+        yield timed(servers, bodies, min(requests, options.max_rows), 64)
 
 
-if __name__ == "__main__":
-    main()
+BENCHMARKS = {f"serve-{model}": partial(measure, model, False) for model in MODELS}
+BENCHMARKS["serve-features"] = partial(measure, "sealed", True)

@@ -1,13 +1,13 @@
 """Time horizontal boosting beside federated XGBoost, which encrypts nothing, on that peer's job."""
 
-import argparse
-import tempfile
+from argparse import Namespace
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from harness import require_private_network, run_job, run_peer
-from peers.xgboost_federated_peer import data
+from harness import Figure, Options, apart, run_job, write_job
 
 STEPS = """
 [steps.timed]
@@ -17,51 +17,48 @@ n_estimators = {trees}
 max_depth = {depth}
 max_bin = 256
 learning_rate = 0.3
+
+[steps.scores]
+op = "predict"
+model = "timed"
+table = "test"
+
+[steps.quality]
+op = "evaluate"
+scores = "scores"
 """
 
 
-def compare(args: argparse.Namespace, folder: Path) -> None:
-    theirs = None
-    if args.peer_python:
-        sizes = [f"--{key}={getattr(args, key)}" for key in ("rows", "features", "trees", "depth")]
-        found = run_peer(args.peer_python, "xgboost_federated_peer.py", *sizes)
-        theirs = found["federated_s_per_tree"]
-        print(f"XGBoost, 2 sites: {theirs} s a tree, test loss {found['federated_test_logloss']}")
-    x, y, x_test, y_test = data(args)
+def write_tables(sizes: dict, names: list[str], folder: Path) -> None:
+    from peers.xgboost_federated_peer import data
+
+    x, y, x_test, y_test = data(Namespace(**sizes))
     rows = pl.DataFrame(x).with_columns(y=y).with_row_index("id")
     pl.DataFrame(x_test).with_columns(y=y_test).with_row_index("id").write_parquet(folder / "test")
-    for count in args.sites:
-        names = [f"site{index}" for index in range(count)]
-        job = ""
-        for table in "rows", "test":
-            job += f'[tables.{table}]\nlayout = "horizontal"\n'
-            for name in names:
-                path = name if table == "rows" else table
-                job += f'{name} = {{ path = "{path}", id = "id", label = "y" }}\n'
-        for index, name in enumerate(names):
-            rows[np.arange(index, len(rows), count)].write_parquet(folder / name)
-        job += STEPS.format(**vars(args))
-        job += '[steps.scores]\nop = "predict"\nmodel = "timed"\ntable = "test"\n'
-        job += '[steps.quality]\nop = "evaluate"\nscores = "scores"\n'
-        for run in ["first run", *["later run"] * args.repeats]:
-            steps = run_job(folder, names, job, kernels=folder / f"kernels{count}")["steps"]
-            ours = steps["timed"]["seconds"] / args.trees
-            print(
-                f"Coterie, {count} sites, {run}: {ours:.4f} s and",
-                f"{steps['timed']['bytes'] / args.trees / 1e6:.1f} MB a tree,",
-                f"test loss {steps['quality']['metrics']['logloss']:.5f}",
-                *([f"({ours / theirs:.2f} times its time)"] if theirs else []),
-                flush=True,
-            )
+    for index, name in enumerate(names):
+        rows[np.arange(index, len(rows), len(names))].write_parquet(folder / name)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer-python", type=Path)
-    parser.add_argument("--sites", type=int, nargs="+", default=[3, 2])
-    defaults = {"rows": 200_000, "features": 28, "trees": 20, "depth": 6, "seed": 0, "repeats": 2}
-    for option, default in defaults.items():
-        parser.add_argument(f"--{option}", type=int, default=default)
-    require_private_network()
-    with tempfile.TemporaryDirectory() as scratch:
-        compare(parser.parse_args(), Path(scratch))
+def measure(count: int, options: Options, folder: Path) -> Iterator[Figure]:
+    rows, trees = min(200_000, options.max_rows), min(20, options.max_units)
+    sizes = {"rows": rows, "features": 28, "trees": trees, "depth": 6, "seed": 0}
+    found = options.peer("xgboost_federated", *(f"--{key}={size}" for key, size in sizes.items()))
+    peers = {"XGBoost": found["federated_s_per_tree"]} if found else {}
+    names, job = [f"site{index}" for index in range(count)], ""
+    apart(partial(write_tables, sizes, names, folder))
+    for table in "rows", "test":
+        job += f'[tables.{table}]\nlayout = "horizontal"\n'
+        for name in names:
+            path = name if table == "rows" else table
+            job += f'{name} = {{ path = "{path}", id = "id", label = "y" }}\n'
+    write_job(folder, names, job + STEPS.format(**(sizes | {"trees": 1})))
+    run_job(folder, names)  # compiles kernels
+    write_job(folder, names, job + STEPS.format(**sizes))
+    for via in filter(options.vias.__contains__, ("command", "cold")):
+        facts, steps = run_job(folder, names, cold=via == "cold")
+        facts |= {"mb": steps["timed"]["bytes"] / trees / 1e6, "loss": steps["quality"]["logloss"]}
+        facts |= {"XGBoost_loss": found["federated_test_logloss"]} if found else {}
+        yield Figure("", via, "tree", steps["timed"]["seconds"] / trees, peers, facts)
+
+
+BENCHMARKS = {f"sites-{count}": partial(measure, count) for count in (3, 2)}

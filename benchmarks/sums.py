@@ -1,25 +1,27 @@
 """Time the secure sum beside Flower's SecAgg+, and the DAM codec beside NVFlare's."""
 
-import argparse
 import os
 import timeit
+from collections.abc import Iterator
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from statistics import median
 
 import numpy as np
-from harness import require_private_network, run_peer
+from harness import Figure, Options, apart
 
-from coterie.crypto.secure_sum import Masks
-from coterie.interop.dam.codec import Message, decode, encode
+SITES = 5
 
 
 def seconds(work, repeat: int) -> float:
     return median(timeit.repeat(work, number=1, repeat=repeat))
 
 
-def secure_sum(python: Path, sites: int = 5, size: int = 10_000_000) -> None:
+def secure_sum(size: int, sites: int = SITES) -> tuple[float, float]:
     """As the peer is timed: every site in turn in one process, with no network."""
+    from coterie.crypto.secure_sum import Masks
+
     arrays = [
         np.random.default_rng(site).standard_normal(size, np.float32) for site in range(sites)
     ]
@@ -34,35 +36,30 @@ def secure_sum(python: Path, sites: int = 5, size: int = 10_000_000) -> None:
             total += masks.hide(array, exponent)
         return masks.decode(total, exponent)
 
-    theirs = run_peer(python, "flower_peer.py", "--clients", sites, "--params", size)
-    ours, error = seconds(round_, 3), np.abs(round_() - np.sum(arrays, 0, np.float64)).max()
-    ratio = theirs["round_s_serial"] / ours
-    print(f"secure sum: Flower {theirs['round_s_serial']} s, Coterie {ours:.3f} s, {ratio:.1f}x")
-    print(
-        f"  largest error: Flower {theirs['max_abs_error']:.1e} (mean), Coterie {error:.1e} (sum)"
-    )
+    return seconds(round_, 3), float(np.abs(round_() - np.sum(arrays, 0, np.float64)).max())
 
 
-def dam(python: Path) -> None:
-    theirs = run_peer(python, "nvflare_peer.py", "--nodes", 16, "--repeats", 3)
-    values = np.random.default_rng(0).normal(0, 100, theirs["values"])
+def measure_sum(options: Options, _: Path) -> Iterator[Figure]:
+    size = min(10_000_000, options.max_rows)
+    found = options.peer("flower", "--clients", SITES, "--params", size)
+    ((ours, error),) = apart(partial(secure_sum, size))
+    peers = {"Flower": found["round_s_serial"]} if found else {}
+    yield Figure("", "python", "round", ours, peers, {"largest_error": error})
+
+
+def measure_dam(options: Options, _: Path) -> Iterator[Figure]:
+    from coterie.interop.dam.codec import Message, decode, encode
+
+    found = options.peer("nvflare", "--nodes", 16, "--repeats", 3)
+    values = np.random.default_rng(0).normal(0, 100, found["values"] if found else 200_000)
     request = encode(Message(5, [values]))
     work = {
         "decode": lambda: decode(request).entries[0].copy(),
         "encode": lambda: encode(Message(6, [values]), Message(6, [np.zeros_like(values)])),
     }
     for step, task in work.items():
-        ours, peer = 1e3 * seconds(task, 21), theirs["ms"][f"client_dam_{step}"]
-        print(f"DAM {step}: NVFlare {peer} ms, Coterie {ours:.3f} ms, {peer / ours:.0f}x")
+        peers = {"NVFlare": found["ms"][f"client_dam_{step}"] / 1e3} if found else {}
+        yield Figure(step, "python", "buffer", seconds(task, 21), peers, {"values": len(values)})
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--flower-python", type=Path)
-    parser.add_argument("--nvflare-python", type=Path)
-    arguments = parser.parse_args()
-    require_private_network()
-    if arguments.flower_python:
-        secure_sum(arguments.flower_python)
-    if arguments.nvflare_python:
-        dam(arguments.nvflare_python)
+BENCHMARKS = {"secure-sum": measure_sum, "dam": measure_dam}
