@@ -10,7 +10,7 @@ the pad it selects. Neither learns anything more. Both sides must take the same 
 Underneath, the sender holds blocks `K` and the receiver `K ^ choice * delta`. The lowest bit of
 `delta` is 1 and that of `K` is 0, so a receiver's block carries its own choice bit. Each batch
 turns a reserve of such blocks into many more, and keeps the first of them as the next reserve. A
-batch is four LPN instances with one public matrix, interleaved so that a cache line serves all.
+batch is two LPN instances with one public matrix, interleaved so that one load serves both.
 """
 
 from collections.abc import Iterator
@@ -28,13 +28,13 @@ from coterie.net.channel import Channel
 # reference code (n = 268,800, k = 17,384, t = 1,050), with a longer secret and more noisy places.
 SECRET, TREES, DEPTH, ROW_WEIGHT = 20_480, 1_280, 8, 10
 REFILL = TREES << DEPTH  # transfers for each message
-_INSTANCES = LANES // 2  # and refills in a batch
+_INSTANCES = 2  # and refills in a batch
 _RESERVE = _INSTANCES * (SECRET + TREES * DEPTH)
 _GROUP = 256  # trees grown at once: their leaves stay in the cache
 _TILE = _GROUP << DEPTH
 _SUMS = (TREES // _GROUP, DEPTH - 1, _GROUP, 2)
 _ONE = np.uint64(1)
-_xor_coded = xor_of_rows(ROW_WEIGHT)
+_xor_coded = xor_of_rows(ROW_WEIGHT, [~1, ~0] * _INSTANCES)
 
 
 class _Supply:
@@ -198,8 +198,6 @@ def _grow(
 @kernel
 def _encode(positions: Array, secret: Words, holes: Array, blocks: Words) -> None:
     """Add the coded secret to the leaves, whose choice bits are the noise: 1 at each hole."""
-    for i in range(2 * _TILE):
-        blocks[i] &= ~np.uint64(~i & 1)
     for row in range(_TILE // _INSTANCES):
         _xor_coded(blocks, row, secret, positions)
     for hole in holes:

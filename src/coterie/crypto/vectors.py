@@ -1,7 +1,7 @@
 """Machine operations for kernels that Numba does not find by itself. None checks its bounds."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from numba.extending import intrinsic
 from coterie.arrays import Ints
 
 LANES = 8  # words in a cache line
-_LINE = ir.VectorType(ir.IntType(64), LANES)
 
 RowOperation = Callable[[Any, Any, Any, Any], None]
 
@@ -48,13 +47,15 @@ def _row_operation(name: str, row: Any) -> RowOperation:
     return compiled
 
 
-add_row = _row_operation("add", _LINE)
+add_row = _row_operation("add", ir.VectorType(ir.IntType(64), LANES))
 add_pair = _row_operation("fadd", ir.VectorType(ir.DoubleType(), 2))
 
 
-def xor_of_rows(count: int) -> RowOperation:
-    """f(target, i, source, positions) XORs into line i of `target` the `count` lines of `source`
-    that row i of the uint16 `positions` names."""
+def xor_of_rows(count: int, kept: Sequence[int]) -> RowOperation:
+    """f(target, i, source, positions) XORs into row i of `target` the `count` rows of `source`
+    that row i of the uint16 `positions` names. Rows have a word for each in `kept`, the mask that
+    the target's goes through first."""
+    vector = ir.VectorType(ir.IntType(64), len(kept))
 
     def operation(_: Any, target: Any, i: Any, source: Any, positions: Any) -> Any:
         return types.void(target, types.int64, source, positions), build
@@ -63,11 +64,12 @@ def xor_of_rows(count: int) -> RowOperation:
         def address(at: int, row: Any, index: Any) -> Any:
             return _address(context, builder, signature.args[at], args[at], row, index)
 
-        target, index = address(0, _LINE, args[1]), args[1].type
-        total, first = builder.load(target, align=8), builder.mul(args[1], index(count))
+        target, index = address(0, vector, args[1]), args[1].type
+        total = builder.and_(builder.load(target, align=8), vector(list(kept)))
+        first = builder.mul(args[1], index(count))
         for j in range(count):
             position = builder.load(address(3, ir.IntType(16), builder.add(first, index(j))))
-            line = address(2, _LINE, builder.zext(position, index))
+            line = address(2, vector, builder.zext(position, index))
             total = builder.xor(total, builder.load(line, align=8))
         builder.store(total, target, align=8)
 
