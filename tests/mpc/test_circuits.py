@@ -61,7 +61,12 @@ def test_a_public_table_is_read_at_a_shared_index():
 @pytest.mark.parametrize("shape", [(1, 3), (2, 1), (17, 2), (700, 1), (333, 40)])
 def test_argmax_breaks_ties_by_index(shape):
     scores = np.random.default_rng(0).integers(0, 128, shape)
-    result = on_shares(lambda g, x: np.concatenate(circuits.argmax(g, x)), scores, width=7)
+
+    def best(gates, x):
+        labels = circuits.public_labels(gates, np.arange(shape[0]), shape[1])
+        return np.concatenate(circuits.argmax(gates, x, labels))
+
+    result = on_shares(best, scores, width=7)
     assert_array_equal(from_bits(result[:7]), scores.max(axis=0))
     assert_array_equal(from_bits(result[7:]), scores.argmax(axis=0))
 

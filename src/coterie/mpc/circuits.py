@@ -3,23 +3,23 @@
 A triple multiplies one bit by a whole vector, so each circuit is written as a few wide choices.
 """
 
-import math
-
 import numpy as np
 
-from coterie.arrays import Array, ceil_div
+from coterie.arrays import Array, Words, ceil_div
 from coterie.mpc.gates import Gates, to_bits
+from coterie.mpc.supply import MAX_WIDTH
 
 _COMPARISONS_A_ROUND = 2500  # cost about as much as waiting for a few rounds
 
 
 def add(gates: Gates, x: Array, y: Array) -> Array:
-    """x + y, one bit wider. Carries ripple within blocks, all at once, then from block to block."""
-    width, size = len(x), math.isqrt(len(x) - 1) + 1
-    blocks = ceil_div(width, size)
-    padding = np.zeros((blocks * size - width, *x.shape[1:]), x.dtype)
+    """x + y, one bit wider. Carries ripple within a few blocks, which then merge in pairs."""
+    width, lanes = len(x), x.shape[1:]
+    blocks = 8 if width > 16 else 4
+    size = ceil_div(width, blocks)
+    padding = np.zeros((blocks * size - width, *lanes), x.dtype)
     differ, either = (
-        np.concatenate([bits, padding]).reshape(blocks, size, *x.shape[1:]) for bits in (x ^ y, x)
+        np.concatenate([bits, padding]).reshape(blocks, size, *lanes) for bits in (x ^ y, x)
     )
     # Out of each position: the carry if none enters its block, and whether one that does passes.
     carry, passes = np.empty_like(differ), np.empty_like(differ)
@@ -29,10 +29,15 @@ def add(gates: Gates, x: Array, y: Array) -> Array:
         inputs = np.stack([carry[:, i - 1] ^ either[:, i], passes[:, i - 1]])
         change, passes[:, i] = gates.keep(differ[:, i], inputs)
         carry[:, i] = either[:, i] ^ change
-    for block in range(1, blocks):
-        carry[block] ^= gates.keep(carry[block - 1, -1], passes[block])
+    while blocks := blocks // 2:  # no carry enters the first, so what passes it does not matter
+        carries, passing = (bits.reshape(blocks, 2, -1, *lanes) for bits in (carry, passes))
+        from_below = np.concatenate([carries[:, 0, -1], passing[1:, 0, -1]])
+        above = np.concatenate([passing[:, 1], passing[1:, 1]]).swapaxes(0, 1)
+        reached = gates.keep(from_below, above).swapaxes(0, 1)
+        carries[:, 1] ^= reached[:blocks]
+        passing[1:, 1] = reached[blocks:]
     total = np.concatenate([x ^ y, np.zeros_like(x[:1])])
-    total[1:] ^= carry.reshape(-1, *x.shape[1:])[:width]
+    total[1:] ^= carry.reshape(-1, *lanes)[:width]
     return total
 
 
@@ -63,12 +68,14 @@ def normalise(gates: Gates, x: Array, exponent_bits: int, mantissa_bits: int) ->
     """
     window = 2**exponent_bits + mantissa_bits
     padding = np.zeros((max(window - len(x), 0), *x.shape[1:]), x.dtype)
-    top, exponent = np.concatenate([padding, x])[-window:], []
-    for shift in (2**place for place in reversed(range(exponent_bits))):
-        empty = all_of(gates, gates.invert(top[-shift:]))
-        top = gates.choose(empty, top[:-shift], top[shift:])
-        exponent.append(gates.invert(empty))
-    return np.concatenate([top, exponent[::-1]])
+    top = np.concatenate([padding, x])[-window:]
+    # Each position could lead. Of two neighbours, the higher does if its bit is set.
+    floats = np.stack([top[bit : bit + 2**exponent_bits] for bit in range(mantissa_bits + 1)])
+    for _ in range(exponent_bits):
+        low, high = floats[:, 0::2], floats[:, 1::2]
+        leads = high[mantissa_bits]
+        floats = np.concatenate([gates.choose(leads, high, low), leads[None]])
+    return floats[:, 0]
 
 
 def monomials(gates: Gates, x: Array) -> Array:
@@ -98,15 +105,28 @@ class PublicTable:
         return found
 
 
-def argmax(gates: Gates, scores: Array, labels: Array | None = None) -> tuple[Array, Array]:
-    """The first best of bool scores (width, entries, lanes), and its label: both (bits, lanes).
+def pick(gates: Gates, one_hot: Array, table: Words) -> Words:
+    """Of shared words (lanes, entries, size), each lane's entry under bool (entries, lanes)."""
+    lanes, entries, size = table.shape
+    width = min(size, MAX_WIDTH)
+    padded = np.zeros((lanes, entries, ceil_div(size, width), width), np.uint64)
+    padded.reshape(lanes, entries, -1)[..., :size] = table
+    wanted = np.broadcast_to(-one_hot.T.astype(np.uint64)[..., None], padded.shape[:3])
+    kept = np.bitwise_xor.reduce(gates.keep(wanted, np.moveaxis(padded, 3, 0)), axis=2)
+    return np.moveaxis(kept, 0, 2).reshape(lanes, -1)[:, :size]
 
-    `labels` are public whole numbers, by default each entry's index.
-    """
-    width, entries, lanes = scores.shape
-    labels = np.arange(entries) if labels is None else labels
-    names = gates.public(to_bits(labels, max(int(labels.max()), 1).bit_length()))
-    field = np.concatenate([scores, np.repeat(names[..., None], lanes, axis=2)])
+
+def public_labels(gates: Gates, labels: Array, lanes: int) -> Array:
+    """Whole numbers (entries,) as shared bool (bits, entries, lanes)."""
+    bits = gates.public(to_bits(labels, max(int(labels.max()), 1).bit_length()))
+    return np.repeat(bits[..., None], lanes, axis=2)
+
+
+def argmax(gates: Gates, scores: Array, labels: Array) -> tuple[Array, Array]:
+    """The first best of `scores`, and its label. Both are bool (bits, entries, lanes), and come
+    back as (bits, lanes)."""
+    width, _, lanes = scores.shape
+    field = np.concatenate([scores, labels])
     while (entries := field.shape[1]) > 1:
         # Large heats take fewer rounds but more comparisons: use them once the field is small.
         heats = ceil_div(entries, max(2, min(16, 2 * _COMPARISONS_A_ROUND // (entries * lanes))))

@@ -19,7 +19,7 @@ from coterie.mpc import circuits
 from coterie.mpc.gates import Gates, pack, to_bits, unpack
 
 UNIT, _MANTISSA = 64, 6
-_LANES = 1 << 16  # candidates in the circuit at once
+LANES = 1 << 16  # candidates in the circuit at once
 SAFE_MARGIN = 3  # score units: more than the circuit's error, so that no idle split passes
 
 
@@ -85,7 +85,7 @@ def best_on_shares(
     """
     found = [
         _best_at_once(gates, widths, sums[part], permitted, limit[part], bar[part])
-        for part in spans(len(sums), max(_LANES // sums.shape[1], 1))
+        for part in spans(len(sums), max(LANES // sums.shape[1], 1))
     ]
     return np.hstack([score for score, _ in found]), np.hstack([entry for _, entry in found])
 
@@ -93,13 +93,28 @@ def best_on_shares(
 def _best_at_once(
     gates: Gates, widths: Widths, sums: Words, permitted: Flags, limit: Ints, bar: Ints
 ) -> tuple[Array, Array]:
-    ours = pack(to_bits(sums.T.ravel(), widths.total))
-    absent = np.zeros_like(ours)
-    total = circuits.add(gates, *((ours, absent) if gates.first else (absent, ours)))
-    if_negative, if_positive = pack(np.repeat(permitted, len(sums), axis=1))[:, None]
+    labels = circuits.public_labels(gates, np.arange(1 + sums.shape[1]), len(sums))
+    addends = np.zeros((2, *sums.shape), np.uint64)
+    addends[int(gates.first)] = sums
+    by_node = np.repeat(permitted[:, None], len(sums), axis=1)
+    return best_of_addends(gates, widths, addends, by_node, limit, bar, labels)
+
+
+def best_of_addends(
+    gates: Gates,
+    widths: Widths,
+    addends: Words,
+    permitted: Flags,
+    limit: Ints,
+    bar: Ints,
+    labels: Array,
+) -> tuple[Array, Array]:
+    """As `best_of`, from XOR shares of `addends` and `permitted`: both (2, nodes, candidates)."""
+    total = circuits.add(gates, *(pack(to_bits(x.T.ravel(), widths.total)) for x in addends))
+    if_negative, if_positive = pack(permitted.swapaxes(1, 2).reshape(2, -1))[:, None]
     (welcome,) = gates.choose(total[widths.s - 1], if_positive, if_negative)
     bar_bits = gates.public(to_bits(bar, widths.score))
-    return best_of(gates, widths, total, welcome, limit, bar_bits, np.arange(1 + sums.shape[1]))
+    return best_of(gates, widths, total, welcome, limit, bar_bits, labels)
 
 
 def best_of(
@@ -109,14 +124,15 @@ def best_of(
     welcome: Words,
     limit: Ints,
     bar: Array,
-    labels: Ints,
+    labels: Array,
 ) -> tuple[Array, Array]:
-    """Shares of the best score and of its public label, of which the first is the bar's.
+    """Shares of the best score and of its label, from bool (bits, 1 + candidates, nodes).
 
     The sums' bits `total` and the wire `welcome` are packed, candidate by candidate and within
-    that node by node. `bar` is shared, as bool (bits, nodes). One party gives `limit`.
+    that node by node. `bar` is shared, as bool (bits, nodes). It has the first label. One
+    party gives `limit`.
     """
-    nodes, candidates = len(limit), len(labels) - 1
+    nodes, candidates = len(limit), labels.shape[1] - 1
 
     # Fold both about their middles: s is stored plus half its range, and a trades with 1 - a.
     s, a = total[: widths.s], total[widths.s : widths.total]

@@ -5,9 +5,10 @@ import numpy as np
 from coterie.arrays import Array, Flags, Floats, Ints
 from coterie.crypto.lookup import NOTHING
 from coterie.learn.boost.centring import Challenge
-from coterie.learn.boost.choosing import Widths, best_in_plain
+from coterie.learn.boost.choosing import Widths
 from coterie.learn.boost.features import Features
 from coterie.learn.boost.model import Win, tally
+from coterie.learn.boost.scouting import arranged, best_in_plain
 from coterie.learn.boost.splits import Splits
 from coterie.learn.boost.walk import offers
 
@@ -25,6 +26,7 @@ class PlainDirections:
 class PlainPartner:
     def __init__(self, own: Features, max_depth: int) -> None:
         self._own, self._max_depth, self.candidates = own, max_depth, len(own.matrix)
+        self._order = arranged(own.matrix, max_depth)
         self.trees: list[list[Win]] = []
         self._won: list[Win] = []
         self._depth = self._round_start = 0
@@ -35,13 +37,14 @@ class PlainPartner:
         histogram = np.zeros((matrix.starts[-1], count + 1), np.int64)
         for start, codes in zip(matrix.starts, matrix.codes, strict=False):
             np.add.at(histogram, (start + codes, challenge.node), challenge.words)
-        sums = matrix.range_sums(histogram).T[:count] + challenge.constant[:, None]
-        inputs = (sums, self._own.permitted(len(self.trees)), challenge.limit, challenge.bar())
+        sums = matrix.range_sums(histogram).T[:count, self._order] + challenge.constant[:, None]
+        permitted = self._own.permitted(len(self.trees))[:, self._order]
+        inputs = (sums, permitted, challenge.limit, challenge.bar())
         scores, self._entry = best_in_plain(Widths.for_rows(matrix.rows), *inputs)
         return scores
 
     def route(self, won: Flags, slot: Ints) -> tuple[Flags, Ints]:
-        winners = self._entry[won] - 1
+        winners = self._order[self._entry[won] - 1]
         self._won += [Win(self._depth, int(winner)) for winner in winners]
         self._depth += 1
         left = self._own.matrix.cells(np.append(winners, 0)[slot]) & (slot != NOTHING)

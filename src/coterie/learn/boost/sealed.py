@@ -1,7 +1,7 @@
 """The messages of sealed boosting, between the label holder (guest) and one partner (host).
 
 The tree algorithm is SecureBoost's (Cheng and others, arXiv 1901.08755), with nothing opened that
-it opens: sums come from `crypto.product`, are ranked on shares by `choosing`, and rows are routed
+it opens: sums come from `crypto.product`, are ranked on shares by `scouting`, and rows are routed
 by `crypto.lookup`. Semi-honest. `disclosure` says who learns what; the openings are, for each node:
 
     to the guest   the larger of its own bar and the host's best score
@@ -15,14 +15,17 @@ Message sizes depend on those counts, the row count and the number of nodes won,
 else.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from coterie.arrays import Flags, Ints
 from coterie.crypto import lookup, product
 from coterie.learn.boost.centring import Challenge
-from coterie.learn.boost.choosing import Widths, best_on_shares
+from coterie.learn.boost.choosing import Widths
 from coterie.learn.boost.features import Features
 from coterie.learn.boost.model import Win, tally
+from coterie.learn.boost.scouting import arranged, best_on_shares
 from coterie.learn.boost.settings import BoostSettings
 from coterie.learn.boost.task import MAX_CLASSES
 from coterie.learn.boost.walk import offers
@@ -78,12 +81,15 @@ class SealedHost:
     def __init__(self, channel: Channel, own: Features, settings: BoostSettings) -> None:
         self._channel, self._own, self._settings = channel, own, settings
         self._widths = Widths.for_rows(own.matrix.rows)
-        channel.send_count("candidates", len(own.matrix))
+        self._order = order = arranged(own.matrix, settings.max_depth)
+        channel.send_count("candidates", len(order))
         self._outputs = channel.recv_count("trees a round", MAX_CLASSES)
         self._lookup = lookup.Owner(channel)
         if len(own.matrix):
             self._gates = Gates(PairSupply(channel, first=False))
-            self._product = product.Host(channel, own.matrix, self._widths.total)
+            ranges = {key: getattr(own.matrix, key)[order] for key in ("feature", "first", "last")}
+            scored = replace(own.matrix, **ranges)
+            self._product = product.Host(channel, scored, self._widths.total)
 
     def help(self, checkpoints: Checkpoints) -> list[list[Win]]:
         """What we won in each tree that the model keeps."""
@@ -112,14 +118,15 @@ class SealedHost:
 
     def _level(self, count: int, permitted: Flags) -> Ints:
         matrix, unknown = self._own.matrix, np.zeros(count, np.int64)
-        inputs = (self._product.shares(count), permitted, unknown, unknown)
+        inputs = (self._product.shares(count), permitted[:, self._order], unknown, unknown)
         score, entry = best_on_shares(self._gates, self._widths, *inputs)
         self._gates.open_to(self._channel.peer, "best score", score)
 
         won = self._channel.recv("nodes won", np.uint8, count) != 0
         winners: Ints = from_bits(self._gates.open_to_us("winning candidates", entry[:, won])) - 1
-        if not ((winners >= 0) & (winners < len(matrix))).all():
+        if not ((winners >= 0) & (winners < len(self._order))).all():
             raise self._channel.refusal("winning candidates")
+        winners = self._order[winners]
         table = np.array([matrix.column(winner) for winner in winners], np.bool_)
         self._lookup.open_bits(table.reshape(-1, matrix.rows))
         self._channel.send("monotone", self._own.direction[winners])

@@ -59,7 +59,8 @@ class Contest:
         welcome = self._welcome(h, left[1], permitted)
         bar = self._bar(g, total, ratios[1])
         limit = self._gates.public(self._widths.limit_of(np.zeros(len(g))))
-        _, label = best_of(self._gates, self._widths, fields, welcome, limit, bar, self._labels)
+        labels = circuits.public_labels(self._gates, self._labels, len(g))
+        _, label = best_of(self._gates, self._widths, fields, welcome, limit, bar, labels)
         return self._open_own_winners(label)
 
     def _fields(self, s: Shared, a: Shared) -> Words:
