@@ -49,7 +49,7 @@ def test_two_runs_make_the_same_model_and_share_no_ciphertext(run):
             frame[HEADER:]
             for frames in traffic.values()
             for frame in frames
-            if not frame.startswith((b"settings", b"size", b"monotone", b"lookup flips"))
+            if not frame.startswith((b"settings", b"size", b"monotone"))
         ]
         return {body[at : at + 32] for body in bodies for at in range(0, len(body) - 31, 32)}
 
@@ -64,8 +64,8 @@ def test_routing_requests_are_uniform_although_nodes_are_not():
     frames = [f for f in traffic["bank", "shop"] if f.startswith(b"lookup flips")]
     assert frames
     for frame in frames:
-        shares = np.bincount(np.frombuffer(frame[HEADER:], np.uint8)) / (len(frame) - HEADER)
-        assert shares == pytest.approx(1 / len(shares), abs=0.04)
+        bits = np.unpackbits(np.frombuffer(frame[HEADER:], np.uint8))
+        assert bits.reshape(-1, 5000).mean(axis=1) == pytest.approx(0.5, abs=0.04)
 
 
 def test_no_name_or_threshold_reaches_the_other_party(run, tmp_path):

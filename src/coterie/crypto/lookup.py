@@ -16,7 +16,8 @@ from coterie.net.channel import Channel
 
 NOTHING = -1
 _ENTRIES = 63  # a pad has 64 bits, and entry 0 is the dummy that stands for NOTHING
-_ROWS = 1 << 17
+_ROWS = 1 << 20  # in one exchange
+_PIECE = 1 << 15  # transfers taken at once: a piece that spans two refills is copied
 _HAS_DIGIT = [np.uint64(sum(1 << j for j in range(64) if j >> digit & 1)) for digit in range(6)]
 
 
@@ -31,21 +32,23 @@ class Asker:
         found = np.zeros(len(wanted), np.bool_)
         for entries in spans(width, _ENTRIES):
             inside = (wanted >= entries.start) & (wanted < entries.stop)
-            index = ((wanted - entries.start + 1) * inside).astype(np.uint8)
+            index = (wanted.astype(np.uint8) + np.uint8((1 - entries.start) % 256)) * inside
             for rows in spans(len(wanted), _ROWS):
                 found[rows] |= self._fetch(index[rows], entries.stop - entries.start)
         return found
 
     def _fetch(self, index: Array, width: int) -> Flags:
-        flips, pad = index.copy(), np.zeros(len(index), _word(width))
+        flips, pad = [], np.zeros(len(index), _word(width))
         for digit in range(width.bit_length()):
-            choices, pads = self._transfers.take(len(index))
-            flips ^= choices.astype(np.uint8) << digit
-            pad ^= pads.astype(pad.dtype)
-        self._channel.send("lookup flips", flips)
-        pad ^= self._channel.recv("lookup table", pad.dtype, len(index))
-        bits: Flags = (pad >> index & 1).astype(np.bool_)
-        return bits
+            choices, pads = _take(self._transfers, len(index), pad.dtype)
+            flips.append(np.packbits(choices != index >> digit & 1))
+            pad ^= pads
+        self._channel.send("lookup flips", np.array(flips))
+        chosen = np.packbits(index == np.arange(1, width + 1, dtype=np.uint8)[:, None], axis=1)
+        mask = np.packbits(pad >> index & 1 != 0)
+        table = self._channel.recv("lookup table", np.uint8, *chosen.shape)
+        bits = np.bitwise_or.reduce((table ^ mask) & chosen)
+        return np.unpackbits(bits, count=len(index)).view(np.bool_)
 
 
 class Owner:
@@ -60,16 +63,24 @@ class Owner:
                 self._offer(table[entries, rows])
 
     def _offer(self, table: Flags) -> None:
-        width, rows = table.shape
-        masked = np.zeros(rows, _word(width))
-        for entry, bits in enumerate(table, 1):
-            masked |= bits.astype(masked.dtype) << entry
-        pads = [self._transfers.take(rows).astype(masked.dtype) for _ in range(width.bit_length())]
-        flips = self._channel.recv("lookup flips", np.uint8, rows)
+        (width, rows), word = table.shape, _word(len(table))
+        pads = [_take(self._transfers, rows, word) for _ in range(width.bit_length())]
+        masked, mask = np.packbits(table, axis=1), np.zeros(rows, word)
+        flips = self._channel.recv("lookup flips", np.uint8, len(pads), masked.shape[1])
         for digit, (zero, one) in enumerate(pads):
-            flipped = -(flips >> digit & 1).astype(masked.dtype)
-            masked ^= zero ^ (zero ^ one) & (flipped ^ _HAS_DIGIT[digit].astype(masked.dtype))
+            flipped = -np.unpackbits(flips[digit], count=rows).astype(word)
+            mask ^= zero ^ (zero ^ one) & (flipped ^ _HAS_DIGIT[digit].astype(word))
+        for entry, bits in enumerate(masked, 1):
+            bits ^= np.packbits(mask & word.type(1 << entry) != 0)
         self._channel.send("lookup table", masked)
+
+
+def _take(transfers: Sender | Receiver, count: int, word: np.dtype[np.unsignedinteger]) -> Array:
+    """Transfers with their pads cut short."""
+    taken = np.empty((2, count), word)
+    for part in spans(count, _PIECE):
+        taken[:, part] = transfers.take(part.stop - part.start)
+    return taken
 
 
 def _word(width: int) -> np.dtype[np.unsignedinteger]:

@@ -52,7 +52,8 @@ class Logistic(Objective):
         return np.asarray(expit(margin[0]))
 
     def derivatives(self, y: Floats, margin: Floats) -> tuple[Floats, Floats]:
-        p = expit(margin)
+        with np.errstate(over="ignore"):
+            p = 1 / (1 + np.exp(-margin))  # several times as fast as `expit`
         return p - y, np.maximum(p * (1 - p), _FLATTEST)
 
     def loss(self, y: Floats, margin: Floats, weight: Floats) -> float:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coterie.arrays import Array, Floats, Ints
+from coterie.arrays import Array, Bytes, Floats, Ints, kernel
 from coterie.crypto.indicators import Indicators
 from coterie.data.table import Table
 from coterie.learn.boost.splits import Splits
@@ -40,9 +40,14 @@ class Bins:
     def count(self) -> int:
         return 2 + len(self.column.categories or self.edges)
 
-    def codes(self, values: Floats) -> Array:
-        places = np.searchsorted(self.edges, values) if self.column.categories is None else values
-        return np.where(np.isnan(values), 0, places + 1)
+    def write_codes(self, values: Floats, codes: Bytes) -> None:
+        """`codes` starts as zeros."""
+        edges = self.edges if self.column.categories is None else np.arange(self.count - 2)
+        padded = np.full(1 << len(edges).bit_length(), np.inf)
+        padded[: len(edges)] = edges
+        values = np.ascontiguousarray(values).view()
+        values.flags.writeable = False  # as some are, and each kind would be compiled
+        _find_bins(values, padded, codes)
 
     def ranges(self, max_bin: int) -> Iterator[tuple[int, int, float, float]]:
         """Each candidate's first and last bin, and its lowest and highest value."""
@@ -79,7 +84,7 @@ class Candidates:
             column = agreed[feature].column if agreed else Column.of(table, name)
             values = column.values(table)
             cuts.append(agreed[feature] if agreed else Bins.of(column, values, max_bin))
-            codes[feature] = cuts[-1].codes(values)
+            cuts[-1].write_codes(values, codes[feature])
         found = [(i, *each) for i, bins in enumerate(cuts) for each in bins.ranges(max_bin)]
         *ranges, low, high = np.array(found, np.float64).reshape(-1, 5).T.copy()
         feature_of, firsts, lasts = np.array(ranges, np.int64)
@@ -115,3 +120,16 @@ def _cuts(counts: Ints, bins: int) -> Array:
             break
         cuts.append(int(cut))
     return np.array(cuts[1:], np.int64)
+
+
+@kernel
+def _find_bins(values: Floats, edges: Floats, codes: Bytes) -> None:
+    """A binary search among a power of two of edges, in which all rows take a step together."""
+    step = len(edges) >> 1
+    while step:
+        for row in range(len(values)):
+            twice = 2 * codes[row]
+            codes[row] = twice + (edges[np.uint64((twice + 1) * step - 1)] < values[row])
+        step >>= 1
+    for row in range(len(values)):
+        codes[row] = (codes[row] + 1) * (values[row] == values[row])

@@ -62,17 +62,15 @@ def boost(
     trees, margins, measures = state.trees, state.margins, state.measures
     cap = settings.max_delta_step
     cap = task.objective.max_delta_step if cap is None else cap
-    bounds, root = np.array([[-1.0], [1.0]]) * (cap or np.inf), np.zeros(own.matrix.rows, np.int64)
 
     for done in track(range(len(measures[0]) + 1, settings.n_estimators + 1), "growing trees"):
         derivatives = task.objective.derivatives(task.training.y, margins[0])
         for margin, g, h in zip(margins[0], *derivatives, strict=True):
             weight = task.emphasis * own.sampled_rows(len(trees))
-            permitted = own.permitted(len(trees))
-            level = Level(g * weight, h * weight, root, bounds, own.matrix, permitted, settings)
-            tree, values = grow(widen(level), own.direction, partners)
-            trees.append(tree)
-            margin += values
+            g *= weight
+            h *= weight
+            root = Level.root(g, h, cap or np.inf, own.matrix, own.permitted(len(trees)), settings)
+            trees.append(grow(widen(root), own.direction, partners, margin))
         if own.validation is not None:
             walk(own.splits, Forest.of(trees[-len(start) :]), own.validation, partners, margins[1])
         for past, rows, margin in zip(measures, outcomes, margins, strict=True):

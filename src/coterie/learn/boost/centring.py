@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coterie.arrays import Floats, Ints, kernel
+from coterie.arrays import Array, Floats, Ints, kernel
 from coterie.learn.boost.choosing import SAFE_MARGIN, Widths
 from coterie.learn.boost.level import Level
 
@@ -45,13 +45,14 @@ class Scales:
         self._level, self._widths, penalty = level, widths, level.settings.reg_lambda
         room = 2 ** (widths.s - 1) - rounding
         self.s = np.divide(room, reach, out=np.zeros(level.count), where=reach > 1e-100)
-        self.a = (2**widths.a - 1) / (level.totals[1] + 2 * penalty)
+        self.a = (2**widths.a - 1) / (level.totals.imag + 2 * penalty)
         self.empty = np.array([-means(level) * penalty * self.s, penalty * self.a])  # S and a
         s_constant, self._a_constant = np.rint(self.empty).astype(np.int64)
         self.constant: Ints = s_constant + 2 ** (widths.s - 1) + (self._a_constant << widths.s)
 
     def score(self, gain: Floats | float, margin: int = 0) -> Ints:
-        (g, h), penalty = self._level.totals, self._level.settings.reg_lambda
+        totals, penalty = self._level.totals, self._level.settings.reg_lambda
+        g, h = totals.real, totals.imag
         excess = (gain + g**2 / (h + penalty) - g * means(self._level)) * (h + 2 * penalty)
         return self._widths.score_of(excess * (self.s / 2 ** (self._widths.s - 1)) ** 2, margin)
 
@@ -67,16 +68,19 @@ class Scales:
 
 def means(level: Level) -> Floats:
     """μ of each node."""
-    return np.asarray(level.totals[0] / (level.totals[1] + 2 * level.settings.reg_lambda))
+    return np.asarray(level.totals.real / (level.totals.imag + 2 * level.settings.reg_lambda))
 
 
 def centre(level: Level, widths: Widths) -> Challenge:
-    centred = level.g - np.append(means(level), 0)[level.node] * level.h
+    mean, sizes = np.append(means(level), 0), np.zeros(level.count + 1)
+    _add_sizes(level.pairs, level.node, mean, sizes)
     # |S| is at most half the sum of |terms|, and rounding adds less than 1 for each row.
-    scales = Scales(level, widths, level.by_node(np.abs(centred)) / 2, len(centred) + 2)
+    scales = Scales(level, widths, sizes[:-1] / 2, len(level.node) + 2)
     # Both totals start from the constant terms, so that these share in the rounding.
-    words, running = np.empty(len(centred), np.int64), scales.empty.T.copy()
-    _round_totals(centred, level.h, level.node, scales.s, scales.a, widths.s, running, words)
+    running, units = np.zeros((2, level.count + 1, 2))
+    running[:-1], units[:-1] = scales.empty.T, np.transpose([scales.s, scales.a])
+    words = np.empty(len(level.node), np.int64)
+    _round_totals(level.pairs, level.node, mean, units, widths.s, running, words)
     return Challenge(
         words,
         level.node,
@@ -88,28 +92,25 @@ def centre(level: Level, widths: Widths) -> Challenge:
 
 def _least_weight(level: Level) -> float:
     """The circuit errs on the strict side. If rows weigh alike, aim between two row counts."""
-    least, row = level.settings.min_child_weight, float(level.h.max())
-    alike = row > 0 and ((level.h == row) | (level.h == 0)).all()
-    return (np.ceil(least / row) - 0.5) * row if alike else least
+    least, row = level.settings.min_child_weight, level.common_h
+    return (np.ceil(least / row) - 0.5) * row if row else least
+
+
+@kernel
+def _add_sizes(pairs: Array, node: Ints, mean: Floats, sizes: Floats) -> None:
+    for row in range(len(node)):
+        k = np.uint64(node[row])
+        sizes[k] += abs(pairs[row].real - mean[k] * pairs[row].imag)
 
 
 @kernel
 def _round_totals(
-    s: Floats,
-    a: Floats,
-    node: Ints,
-    s_scale: Floats,
-    a_scale: Floats,
-    shift: int,
-    running: Floats,
-    words: Ints,
+    pairs: Array, node: Ints, mean: Floats, units: Floats, shift: int, running: Floats, words: Ints
 ) -> None:
     for row in range(len(node)):
-        k, word = node[row], 0
-        if k < len(running):
-            s_before, a_before = running[k, 0], running[k, 1]
-            running[k, 0] += s[row] * s_scale[k]
-            running[k, 1] += a[row] * a_scale[k]
-            word = int(np.rint(running[k, 0]) - np.rint(s_before))
-            word += int(np.rint(running[k, 1]) - np.rint(a_before)) << shift
-        words[row] = word
+        k, g, h = np.uint64(node[row]), pairs[row].real, pairs[row].imag
+        s_before, a_before = running[k, 0], running[k, 1]
+        running[k, 0] = s = s_before + (g - mean[k] * h) * units[k, 0]
+        running[k, 1] = a = a_before + h * units[k, 1]
+        low, high = np.rint(s) - np.rint(s_before), np.rint(a) - np.rint(a_before)
+        words[row] = np.int64(low) + (np.int64(high) << shift)

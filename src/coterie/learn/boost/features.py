@@ -37,7 +37,8 @@ class Features:
         self.direction: Ints = by_column[self.matrix.feature] * (self.matrix.last > 0)
 
         # Everyone knows the job's seed, so samples also depend on data that only we know.
-        digest = hashlib.sha256(self.matrix.codes.data if self.matrix.codes.size else b"")
+        sampling = self.matrix.codes.size and min(settings.subsample, settings.colsample_bytree) < 1
+        digest = hashlib.sha256(self.matrix.codes.data if sampling else b"")
         digest.update(self.splits.high.tobytes())
         if table.schema.label is not None and settings.subsample < 1:
             digest.update(table.texts(table.schema.label).str.join(",").item().encode())
@@ -52,6 +53,8 @@ class Features:
 
     def permitted(self, tree: int) -> Flags:
         """(2, candidates): whether each may be used if its left leaf is the higher, and if not."""
+        if self._settings.colsample_bytree == 1:
+            return by_direction(self.direction)
         count = len(self.splits.columns)
         sampled = np.zeros(count, np.bool_)
         kept = max(int(self._settings.colsample_bytree * count), 1)

@@ -1,8 +1,7 @@
 """The label holder grows one tree, a level at a time, with or without secrecy from its partners."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -36,76 +35,83 @@ class Partner(Protocol):
     def end_round(self, go_on: bool) -> None: ...
 
 
-@dataclass
-class _Choice:
+class _Choice(NamedTuple):
     """Each node's split."""
 
     owner: Ints
     split: Ints
     gain: Floats
     direction: Ints
-    left: Flags  # of each row
+
+    def unless(self, replaced: Flags, other: "_Choice") -> "_Choice":
+        return _Choice(*(np.where(replaced, b, a) for a, b in zip(self, other, strict=True)))
 
 
-def grow(level: Level, direction: Ints, partners: Sequence[Partner]) -> tuple[Tree, Floats]:
-    """The tree under the root `level`, and the value of each row's leaf."""
+def grow(level: Level, direction: Ints, partners: Sequence[Partner], margin: Floats) -> Tree:
+    """The tree under the root `level`. Each row's leaf is added to its `margin`."""
     settings = level.settings
     rivals = {owner: p for owner, p in enumerate(partners, OWN + 1) if p.candidates}
     tree = Tree(np.zeros((len(partners), settings.max_depth), np.int64))
-    reached = np.zeros(len(level.node))
-    for depth in range(settings.max_depth + 1):
-        value = settings.learning_rate * level.weights(*level.totals)
-        np.copyto(reached, np.append(value, 0)[level.node], where=level.node < level.count)
-        if depth == settings.max_depth:
-            tree.add_leaves(value, level.totals[1])
+    while level.count:
+        value, node = settings.learning_rate * level.weights, level.node
+        if (depth := len(tree.levels)) == settings.max_depth:
+            tree.add_leaves(value, level.totals.imag)
+            margin += np.append(value, 0).take(node)
             break
-        choice = _choose(level, direction, rivals, tree.wins[:, depth])
-        tree.add_level(value, level.totals[1], choice.owner, choice.split, choice.gain)
-        if (choice.owner == LEAF).all():
-            break
-        level = _children(level, choice)
+        choice, children = _choose(level, direction, rivals, tree.wins[:, depth])
+        tree.add_level(value, level.totals.imag, choice.owner, choice.split, choice.gain)
+        if (leaves := choice.owner == LEAF).any():
+            margin += np.append(value * leaves, 0).take(node)
+        level = _bounded(children, choice.direction[~leaves])
     for partner in partners:
         partner.end_tree()
-    return tree, reached
+    return tree
 
 
-def _choose(level: Level, direction: Ints, rivals: dict[int, Partner], wins: Ints) -> _Choice:
-    """Fills in `wins`, the number of nodes that each partner won."""
-    own, winner = level.own, np.full(level.count, OWN)
-    if rivals:
-        challenge = centre(level, Widths.for_rows(own.rows))
-        scores = in_parallel(lambda rival: rival.contest(challenge), list(rivals.values()))
-        winner = np.array([OWN, *rivals])[np.argmax([challenge.bar(), *scores], axis=0)]
-
+def _choose(
+    level: Level, direction: Ints, rivals: dict[int, Partner], wins: Ints
+) -> tuple[_Choice, Level]:
+    """The splits and their children. Fills in `wins`, the number of nodes that each partner won."""
+    winner = _contest(level, rivals) if rivals else np.full(level.count, OWN)
     gain, split, _ = level.best
-    left = own.cells(np.append(split, 0)[level.node]) if len(own) else np.zeros(own.rows, np.bool_)
-    owner = np.where(gain > 0, OWN, LEAF)
-    choice = _Choice(owner, split.copy(), gain.copy(), np.append(direction, 0)[split], left)
+    ours = _Choice(np.where(gain > 0, OWN, LEAF), split, gain, np.append(direction, 0)[split])
+    choice, left = ours, np.zeros(len(level.node), np.bool_)
     for who, rival in rivals.items():
         won = winner == who
         wins[who - OWN - 1] = won.sum()
         slot = np.where(won, np.cumsum(won) - 1, NOTHING)
-        theirs, directions = rival.route(won, np.append(slot, NOTHING)[level.node])
-        directions = np.append(directions, 0)[slot]
-        # The circuit rounds, and knows no bounds on leaves. If ours is better after all, it stands.
-        sums = level.by_node(level.g * theirs), level.by_node(level.h * theirs)
-        exact = level.gains(*sums, by_direction(directions))
-        taken = won & (exact > gain)
-        choice.owner[taken], choice.split[taken] = who, slot[taken]
-        choice.gain[taken], choice.direction[taken] = exact[taken], directions[taken]
-        np.copyto(choice.left, theirs, where=np.append(taken, False)[level.node])
-    return choice
+        theirs, directions = rival.route(won, np.append(slot, NOTHING).take(level.node))
+        left |= theirs
+        choice = choice.unless(won, _Choice(winner, slot, gain, np.append(directions, 0)[slot]))
+    children = _children(level, choice, left)
+    if not (won := winner != OWN).any():
+        return choice, children
+
+    # The circuit rounds, and knows no bounds on leaves. If ours is better after all, it stands.
+    sums = np.zeros_like(level.totals)
+    sums[choice.owner != LEAF] = children.totals[::2]
+    exact = level.gains(sums, by_direction(choice.direction))
+    taken = won & (exact > gain)
+    choice = ours.unless(taken, choice._replace(gain=exact))
+    return choice, children if (taken == won).all() else _children(level, choice, left)
 
 
-def _children(level: Level, choice: _Choice) -> Level:
-    divided = choice.owner != LEAF
-    count = 2 * int(divided.sum())
-    first_child = np.append(np.where(divided, 2 * np.cumsum(divided) - 2, count), count)
-    node = np.minimum(first_child[level.node] + ~choice.left, count)
-    children = level.descend(divided, node)
-    # Under a monotone split, no leaf may cross the point between the two children's weights.
-    weights = children.weights(*children.totals).reshape(-1, 2)
-    for pair in np.flatnonzero(direction := choice.direction[divided]):
+def _contest(level: Level, rivals: dict[int, Partner]) -> Ints:
+    """Who has each node's best split."""
+    challenge = centre(level, Widths.for_rows(level.own.rows))
+    scores = in_parallel(lambda rival: rival.contest(challenge), list(rivals.values()))
+    winner: Ints = np.array([OWN, *rivals])[np.argmax([challenge.bar(), *scores], axis=0)]
+    return winner
+
+
+def _children(level: Level, choice: _Choice, left: Flags) -> Level:
+    return level.divide(choice.owner != LEAF, np.where(choice.owner == OWN, choice.split, -1), left)
+
+
+def _bounded(children: Level, direction: Ints) -> Level:
+    """Under a monotone split, no leaf may cross the point between the two children's weights."""
+    weights = children.weights.reshape(-1, 2)
+    for pair in np.flatnonzero(direction):
         lower, higher = (2 * pair + np.arange(2))[:: direction[pair]]
         children.bounds[1, lower] = children.bounds[0, higher] = weights[pair].mean()
     return children

@@ -15,7 +15,7 @@ from coterie.crypto import lookup
 from coterie.data.table import Table
 from coterie.learn.boost.model import Forest, Part, Target
 from coterie.learn.boost.settings import objective_of
-from coterie.learn.boost.walk import offers, walk
+from coterie.learn.boost.walk import Walker, offers, walk
 from coterie.learn.models import Inputs, begin_scoring
 from coterie.learn.outcomes import as_scores, scoring_offsets
 from coterie.learn.scores import Scores, side_by_side
@@ -25,7 +25,8 @@ from coterie.net.links import Links
 class Session:
     def __init__(self, links: Links, part: Part) -> None:
         self._part, manifest = part, part.manifest
-        if manifest.target:
+        if isinstance(part.held, Forest):
+            self._walker = Walker(part.splits, part.held)
             self._partners = [lookup.Asker(links.channels[name]) for name in manifest.partners]
         else:
             self._owner = lookup.Owner(links.channels[manifest.label_holder])
@@ -45,7 +46,7 @@ class Session:
             return None
         assert target
         margin = np.array(target.start)[:, None] + inputs.offset
-        walk(part.splits, forest, inputs.values, self._partners, margin, credit)
+        self._walker.walk(inputs.values, self._partners, margin, credit)
         if len(inputs) == 1:  # NumPy would add up a lone row's classes in another order
             margin = np.tile(margin, 2)
         return objective_of(target.objective, part.manifest.settings).predict(margin)[: len(inputs)]
@@ -74,6 +75,7 @@ def score(links: Links, table: Table, part: Part, contributions: bool = False) -
     forest = part.held
     assert target and isinstance(forest, Forest)
     objective, offset = objective_of(target.objective, manifest.settings), inputs.offset
+    del inputs  # the model alone reads its own
     alone = np.array(target.start)[:, None] + offset
     if part.alone:
         walk(*part.alone, part.alone[0].read(table), [], alone)

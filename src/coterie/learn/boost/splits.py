@@ -1,8 +1,10 @@
 """Tests on one party's raw columns. They never leave that party."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from coterie.arrays import Array, Flags, Floats, Ints
 from coterie.data.table import Table
@@ -42,5 +44,11 @@ class Splits:
 
     def go_left(self, which: Array, x: Floats) -> Flags:
         """`x` holds values of those splits' features, and broadcasts with `which`."""
-        left: Flags = (self.low[which] <= x) & (x <= self.high[which])
-        return left | np.isnan(x) & self.missing[which]
+        left: Flags = passes(x, self.low[which], self.high[which], self.missing[which])
+        return left
+
+
+@register_jitable  # type: ignore[untyped-decorator]
+def passes(x: Any, low: Any, high: Any, missing: Any) -> Any:
+    """On arrays, or within a kernel on numbers."""
+    return (low <= x) & (x <= high) | (x != x) & missing

@@ -28,64 +28,56 @@ _WIDTHS = Widths(s=36, a=27, exponent=5)
 
 
 def open_root(own: Level, sites: Meeting) -> Level:
-    units = np.ldexp(1.0, sites.pool.open_sizes(np.array([np.abs(own.g).sum(), own.h.sum()])))
-    sums = sites.pool.open_bounded(own.totals / units[:, None], 1) * units[:, None]
-    worth = (units[0] / COARSE) ** 2 / sites.rows / (sums[1, 0] or 1)  # at most Σg² / Σh
+    sizes = np.array([np.abs(own.pairs.real).sum(), own.totals[0].imag])
+    units = np.ldexp(1.0, sites.pool.open_sizes(sizes))
     kind = _Summed if sites.pool.engine is None else _Shared
-    given = own.g, own.h, own.node, own.bounds, own.own, own.permitted, own.settings
-    return kind(*given, sites, units, sums, max(own.settings.gamma, LEAST_GAIN * worth))
+    root = kind(**vars(own), sites=sites, units=units)
+    totals = root.open_pairs(own.totals)
+    worth = (units[0] / COARSE) ** 2 / sites.rows / (totals[0].imag or 1)  # at most Σg² / Σh
+    return replace(root, totals=totals, least_gain=max(own.settings.gamma, LEAST_GAIN * worth))
 
 
 @dataclass(frozen=True)
 class _Pooled(Level):
-    """`g`, `h` and `node` are of own rows, and all else is of every site's."""
+    """`pairs` and `node` are of own rows, and the sums are of every site's."""
 
     sites: Meeting
     units: Floats  # above any one site's sum of |g|, and of h
-    sums: Floats
-    floor: float
 
-    @property
-    def totals(self) -> Floats:
-        return self.sums
+    def divide(self, divided: Flags, candidate: Ints, left: Flags) -> Self:
+        totals = np.column_stack([self.best.left, self.totals - self.best.left])[divided].ravel()
+        return replace(super().divide(divided, candidate, left), totals=totals)
 
-    @property
-    def least_gain(self) -> float:
-        return self.floor
-
-    def descend(self, divided: Flags, node: Ints) -> Self:
-        left = np.array([self.best.left.real, self.best.left.imag])[:, divided]
-        sums = np.stack([left, self.sums[:, divided] - left], axis=2).reshape(2, -1)
-        return replace(super().descend(divided, node), sums=sums)
-
-    def _open_pairs(self, pairs: Array) -> Array:
+    def open_pairs(self, pairs: Array) -> Array:
         """The sum over sites of contiguous values G + iH."""
-        scaled = pairs.view(np.float64).reshape(-1, 2) / self.units
-        total = self.sites.pool.open_bounded(scaled, 1) * self.units
-        return total.view(np.complex128).reshape(pairs.shape)
+        units = np.tile(self.units, pairs.shape[-1])
+        total = self.sites.pool.open_bounded(pairs.view(np.float64) * (1 / units), 1)
+        total *= units
+        return total.view(np.complex128)
 
 
 class _Summed(_Pooled):
     def add_up(self, nodes: Ints) -> Array:
-        return self._open_pairs(super().add_up(nodes))
+        return self.open_pairs(super().add_up(nodes))
 
 
 class _Shared(_Pooled):
-    def choose(self, left: Array, nodes: slice) -> Best:
+    def choose(self, histograms: Array, nodes: slice) -> Best:
         """The circuit rounds `min_child_weight`: first down, then up where that let a side pass."""
+        left = self.own.range_sums(histograms.T)
         scales = Scales(self, _WIDTHS, np.full(self.count, 4 * self.units[0]), rounding=4)
         least, which = self.settings.min_child_weight, np.arange(self.count)[nodes]
         strict = scales.limit(least, least_units=2)
         lenient = np.maximum(strict - 1, _WIDTHS.limit_of(np.zeros(1)))
         entry, sums = self._open_winners(left, which, scales, lenient)
-        lighter = np.minimum(sums.imag, self.totals[1, nodes] - sums.imag)
-        if (again := (entry > 0) & (lighter < self.least_weight(nodes))).any():
+        lighter = np.minimum(sums.imag, self.totals.imag[nodes] - sums.imag)
+        if (again := (entry > 0) & (lighter < self.least_weight[nodes])).any():
             entry[again], sums[again] = self._open_winners(
                 left[:, again], which[again], scales, strict
             )
         candidate = np.maximum(entry - 1, 0)
         # It also rounds gains, and knows no bounds on leaves.
-        gain = self.gains(sums.real, sums.imag, self.permitted[:, candidate], nodes)
+        gain = self.gains(sums, self.permitted[:, candidate], nodes)
         return Best(gain * (entry > 0), candidate, sums)
 
     def _open_winners(
@@ -100,4 +92,4 @@ class _Shared(_Pooled):
         public = map(gates.public, (self.permitted, limit[nodes], scales.floor[nodes]))
         _, bits = best_on_shares(gates, _WIDTHS, shares.T.view(np.uint64), *public)
         entry = np.minimum(from_bits(gates.open_to_all("winners", bits)), len(left))
-        return entry, self._open_pairs(left[entry - 1, np.arange(len(entry))] * (entry > 0))
+        return entry, self.open_pairs(left[entry - 1, np.arange(len(entry))] * (entry > 0))
