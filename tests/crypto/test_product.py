@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from parties import run_pair
 
-from coterie.crypto import product, ring
+from coterie import workers
+from coterie.crypto import product, ring, ternary
 from coterie.crypto.indicators import Indicators
 
 
@@ -48,19 +49,72 @@ def test_equal_vectors_and_equal_blocks_never_look_alike():
     shares(matrix, [np.zeros((3, matrix.rows), np.int64)] * 2, 40, traffic)
     for frames in traffic.values():
         wire = np.frombuffer(b"".join(f[64:] for f in frames if len(f) > ring.N), np.uint8)
-        words = ring.coefficients(wire.reshape(-1, ring.planes(40), ring.N).copy())
+        words = ring.coefficients(wire.reshape(-1, ring.planes_for(40), ring.N).copy())
         # A reused secret or public block would leave two polynomials equal up to small noise.
-        assert len(np.unique(words[:, 1, 0] >> 2)) == len(words) > 1
+        assert len(np.unique(words[:, 1, 0] >> 8)) == len(words) > 1
         assert abs(np.unpackbits(wire).mean() - 0.5) < 0.005
 
 
-def test_noise_has_the_stated_spread_and_no_bit_above_q_is_sent():
-    wire = ring.noisy(np.zeros((8, 3, ring.N // 2), np.complex128), ring.GAP, 42)
-    low, high = ring.coefficients(wire).swapaxes(0, 1)
-    assert set(np.unique(high)) == {0, 2**42 - 1}
-    assert (low - (high > 0) * 2**ring.GAP).std() == pytest.approx((ring.ETA / 2) ** 0.5, rel=0.03)
+def test_vectors_can_be_given_by_node():
+    rng = np.random.default_rng(0)
+    matrix = random_matrix(rng, 20_000)
+    words, node = rng.integers(-(2**63), 2**63, 20_000), rng.integers(0, 12, 20_000)
+    ours, theirs = run_pair(
+        lambda link: product.Guest(link, matrix.rows, len(matrix), 40).node_shares(11, words, node),
+        lambda link: product.Host(link, matrix, 40).shares(11),
+    )
+    expected = matrix.plain_product(words * (node == np.c_[:11])).view(np.uint64)
+    assert_array_equal(ours + theirs << 24, expected << 24)
+
+
+class Repeating(workers.Threads):
+    grain = 3
+
+    def map(self, function, tasks):
+        return super().map(lambda *task: [function(*task), function(*task)][1], tasks)
+
+
+def test_messages_depend_neither_on_workers_nor_on_repeated_tasks(monkeypatch):
+    rng, sizes = np.random.default_rng(0), []
+    matrix, vectors = random_matrix(rng, 60_000), rng.integers(0, 9, (9, 60_000))
+    for kind in workers.Threads(1), workers.Threads(3), Repeating(2):
+        monkeypatch.setattr(product, "own_workers", lambda kind=kind, **_: kind)
+        ours, theirs = shares(matrix, [vectors], 40, traffic := {})
+        assert_array_equal((ours + theirs) % 2**40, matrix.plain_product(vectors))
+        sizes.append({way: [len(frame) for frame in frames] for way, frames in traffic.items()})
+    assert sizes[0] == sizes[1] == sizes[2]
+
+
+def test_a_long_sum_of_wide_words_does_not_overflow():
+    rows = 2**24 + 2**22  # the low words of a column add up to over 2^63
+    matrix = Indicators(np.zeros((1, rows), np.uint8), *np.zeros((3, 1), np.int64))
+    ours, theirs = shares(matrix, [np.broadcast_to(3, (1, rows))], 64)
+    assert ours + theirs == 3 * rows
+
+
+def test_inner_products_with_secrets_equal_plain_ones():
+    wire = np.random.default_rng(0).integers(0, 256, (7, 11, ring.N), np.uint8)
+    secrets = ternary.draw(50)
+    signs = ternary.coefficients(secrets)
+    expected = ring.coefficients(wire) @ signs.T.astype(np.int64)
+    assert_array_equal(ternary.dots(wire, ternary.by_table(secrets)), expected)
+    assert np.bincount(signs.ravel() + 1) / signs.size == pytest.approx([1 / 3] * 3, abs=0.007)
+
+
+@pytest.mark.parametrize("planes", range(9, 14))
+def test_every_split_into_limbs_is_the_same_polynomial(planes):
+    wire = np.random.default_rng(planes).integers(0, 256, (2, planes, ring.N), np.uint8)
+    for limbs in range(ring.limbs_for(planes, ring.N), 7):
+        assert_array_equal(ring.exact(ring.limb_spectra(wire, limbs), planes), wire)
+
+
+def test_noise_has_the_stated_spread():
+    wire = ring.noisy(np.zeros((8, 2, ring.N // 2), np.complex128), 9)
+    low, top = ring.coefficients(wire).swapaxes(0, 1)
+    assert set(np.unique(top)) == {0, -1}
+    assert (low + 256 * top).std() == pytest.approx((ring.ETA / 2) ** 0.5, rel=0.03)
 
 
 def test_lost_precision_is_an_error():
     with pytest.raises(ArithmeticError):
-        ring.noisy(ring.spectrum(np.full((1, 2, ring.N), 0.4)), ring.GAP, 40)
+        ring.noisy(ring.spectrum(np.full((1, 2, ring.N), 0.4)), 9)

@@ -18,12 +18,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from coterie.arrays import Array, Bytes, Ints, Words, ceil_div, spans
-from coterie.crypto import ring
-from coterie.crypto.aes import Stream, joint_seed
-from coterie.crypto.ring import GAP, NARROW, N
+from coterie.crypto import ring, ternary
+from coterie.crypto.aes import joint_seed
+from coterie.crypto.ring import N
 from coterie.net.channel import Channel
 
-_BITS = 64
+_PLANES = ring.planes_for(64)
+_WIDE = ring.limbs_for(_PLANES, N)  # limbs, of a polynomial that meets a secret
+_NARROW = 6  # limbs, of a polynomial that meets M
 _GROUPS = 16  # transformed at once
 
 
@@ -35,30 +37,32 @@ class _Side:
         self._seed = joint_seed(channel)
 
     def _recv(self, tag: str, count: int) -> Bytes:
-        return self._channel.recv(tag, np.uint8, count, ring.planes(_BITS), N)
+        return self._channel.recv(tag, np.uint8, count, _PLANES, N)
 
     def _rounded(self, spectra: Array) -> Ints:
         """The payloads at the start of each packed row."""
-        high = ring.payloads(spectra, _BITS)
+        high = ring.tops(ring.exact(spectra, _PLANES))
         return high[:, : self._stacked * self._width : self._width].ravel()
 
 
 class Guest(_Side):
     def __init__(self, channel: Channel, outputs: int, inputs: int) -> None:
         super().__init__(channel, outputs, inputs)
-        self._a = ring.public(self._seed, self._blocks, _BITS, GAP)
+        self._a = ring.public(self._seed, range(self._blocks + 1), _PLANES, _WIDE)
         self._hint = self._recv("hint", self._groups)
 
     def shares(self, vectors: Words) -> Words:
         """(count, inputs) to (count, outputs)."""
-        secrets = ring.spectrum(ring.ternary(Stream.secret(), len(vectors)))
+        secrets = ternary.spectra(ternary.draw(len(vectors)))
         for secret, vector in zip(secrets, vectors, strict=True):
             payload = np.zeros((self._blocks + 1, N), np.int64)
             payload.reshape(-1)[: len(vector)] = vector.view(np.int64)
-            self._channel.send("ciphertext", ring.noisy(secret * self._a, GAP, _BITS, payload))
+            wire = ring.noisy(secret * self._a, _PLANES)
+            ring.tops(wire)[:] += payload
+            self._channel.send("ciphertext", wire)
         parts = []
         for groups in spans(self._groups, _GROUPS):
-            hint = ring.narrow_spectra(self._hint[groups])
+            hint = ring.limb_spectra(self._hint[groups], _WIDE)
             parts.append([-self._rounded(hint * secret.conj()) for secret in secrets])
         return np.hstack(parts)[:, : self._outputs].view(np.uint64)
 
@@ -73,23 +77,23 @@ class Host(_Side):
         # The blind r is one more block of each group, which meets a' and k.
         blocks = np.zeros((self._groups, self._blocks + 1, N))
         blocks[:, :-1, : tiles[0, 0].size] = tiles.reshape(self._groups, self._blocks, -1)
-        blocks[:, -1] = ring.ternary(Stream.secret(), self._groups)
+        blocks[:, -1] = ternary.coefficients(ternary.draw(self._groups))
         self._spectra = ring.spectrum(blocks)
-        adjoints = ring.public(self._seed, self._blocks, _BITS, NARROW).conj()
-        hint = [ring.noisy(total, NARROW, _BITS) for total in self._times(adjoints)]
+        adjoints = ring.public(self._seed, range(self._blocks + 1), _PLANES, _NARROW).conj()
+        hint = [ring.noisy(total, _PLANES) for total in self._times(adjoints)]
         channel.send("hint", np.concatenate(hint))
 
     def shares(self, count: int) -> Words:
         """(count, outputs)."""
         found = []
         for _ in range(count):
-            adjoints = ring.narrow_spectra(self._recv("ciphertext", self._blocks + 1)).conj()
+            wire = self._recv("ciphertext", self._blocks + 1)
+            adjoints = ring.limb_spectra(wire, _NARROW).conj()
             found.append(np.concatenate([self._rounded(total) for total in self._times(adjoints)]))
         return np.array(found)[:, : self._outputs].view(np.uint64)
 
     def _times(self, adjoints: Array) -> Iterator[Array]:
         for groups in spans(self._groups, _GROUPS):
             total = np.zeros((groups.stop - groups.start, *adjoints.shape[1:]), np.complex128)
-            for block, adjoint in enumerate(adjoints):
-                ring.add_products(self._spectra[groups, block].copy(), adjoint, total)
+            ring.add_products(self._spectra[groups], adjoints, total)
             yield total

@@ -1,12 +1,13 @@
 """A 0/1 matrix in which each column marks a range of one feature's bins."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from coterie.arrays import Array, Bytes, Flags, Ints, kernel
-from coterie.crypto.vectors import LANES, add_row, aligned_zeros
+from coterie.crypto.lines import load, plus, store
+from coterie.crypto.vectors import LANES, aligned_zeros
 
 TOGETHER = 8  # features that take turns: adding to one bin twice in a row stalls the processor
 _TILE = 256  # rows that stay in the first-level cache while every feature adds them
@@ -48,6 +49,10 @@ class Indicators:
         inside: Flags = (codes >= self.first[columns]) & (codes <= self.last[columns])
         return inside
 
+    def some_rows(self, rows: slice) -> "Indicators":
+        """With the same bins, so that the histograms of all parts add up."""
+        return replace(self, codes=self.codes[:, rows].copy(), sizes=np.diff(self.starts))
+
     def range_sums(self, histogram: Array) -> Array:
         """From sums by bin (bins, ...) to sums by column (columns, ...)."""
         below = np.zeros((len(histogram) + 1, *histogram.shape[1:]), histogram.dtype)
@@ -80,9 +85,11 @@ def _add_rows(
             source = values[lane, offset:]
             for i in range(count):
                 tile[np.uint64(i), np.uint64(lane)] = source[np.uint64(i)]
+        first = np.uint64(start + offset)
         for group in range(0, len(codes), TOGETHER):
             bins, firsts = codes[group : group + TOGETHER], starts[group:]
             for i in range(count):
-                row = np.uint64(start + offset + i)
+                line, row = load(tile, i), first + np.uint64(i)
                 for j in range(len(bins)):
-                    add_row(histogram, firsts[j] + bins[j, row], tile, i)
+                    place = firsts[j] + bins[j, row]
+                    store(histogram, place, plus(load(histogram, place), line))

@@ -11,155 +11,186 @@ With public a_b (one for each block of N rows) and a', and ā(X) = a(1/X):
 
 The host sees ring-LWE samples under a secret used once, and learns only how many vectors there are.
 The guest sees columns masked by ring-LWE samples, and learns only how many there are. Nothing is
-opened. The shares add up mod 2^bits, except that a sum is off by one with probability about 2^-29
-at a million rows; nobody may retry on that. Secrets live in these objects alone and are never
-saved.
+opened. The shares add up mod 2^bits, except that a sum is off by one with probability at most about
+2.6·√(rows + 5461) / Δ, where Δ >= 2^32; nobody may retry on that. Secrets are never saved.
+
+The functions at the end are tasks for a party's own `workers`. A task that is run again draws new
+noise under the same secret, so only the two classes send, and they send each task's one result.
 """
 
-import os
 import tempfile
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 
 import numpy as np
 
-from coterie.arrays import Array, Bytes, Ints, Words, ceil_div, spans
-from coterie.crypto import ring
-from coterie.crypto.aes import Stream, joint_seed
+from coterie.arrays import Array, Bytes, Ints, Words, ceil_div, kernel, spans
+from coterie.crypto import ring, ternary
+from coterie.crypto.aes import joint_seed
 from coterie.crypto.indicators import Indicators
-from coterie.crypto.ring import GAP, NARROW, N
+from coterie.crypto.ring import N
 from coterie.crypto.vectors import LANES
 from coterie.net.channel import Channel
 from coterie.progress import track
+from coterie.workers import own_threads, own_workers
 
 MAX_COLUMNS = 100_000
-_HINT_COLUMNS = 256  # in one message
+_COLUMNS = 16  # of the hint, in one message
 _HINT_IN_MEMORY = 1 << 30
-_DOT_COLUMNS = 64  # unpacked at once
-_VECTORS = LANES // 2  # in one message: each has a low and a high word
+_VECTORS = LANES // 2  # in one message: each has a low and a top word
 _BLOCKS = 4  # in one message
-_MAX_SECRETS = 256  # prepared at once, so that their dot products are one matrix product
+_CARRY = 256  # blocks, whose low words add up to under 2^60
+_BINS = 4  # transformed at once
+_SECRETS = (
+    32,
+    256,
+)  # prepared at once, as they share tables: the least but for the first, and most
 
 
 class _Side:
     def __init__(self, channel: Channel, rows: int, columns: int, bits: int) -> None:
         self._channel, self._rows, self._columns, self._bits = channel, rows, columns, bits
-        self._blocks, self._seed = ceil_div(rows, N), joint_seed(channel)
+        self._planes, self._blocks = ring.planes_for(bits), ceil_div(rows, N)
+        self._seed, self._workers = joint_seed(channel), own_workers()
+        self._shards = spans(self._blocks, _BLOCKS * self._workers.grain)  # of blocks
         self._prepared = 0
 
-    def _next_batch(self) -> int:
-        count = min(max(self._prepared, 2 * _VECTORS), _MAX_SECRETS)
+    def _next_batch(self, wanted: int) -> int:
+        least, most = _SECRETS
+        count = min(max(self._prepared, least), most) if self._prepared else wanted
         self._prepared += count
         return count
 
-    def _recv(self, tag: str, count: int) -> Bytes:
-        return self._channel.recv(tag, np.uint8, count, ring.planes(self._bits), N)
+    def _recv(self, tag: str, *shape: int) -> Bytes:
+        return self._channel.recv(tag, np.uint8, *shape, self._planes, N)
 
 
 class Guest(_Side):
     def __init__(self, channel: Channel, rows: int, columns: int, bits: int) -> None:
         super().__init__(channel, rows, columns, bits)
-        self._a = ring.public(self._seed, self._blocks, bits, GAP)
-        self._hint = _storage((columns, ring.planes(bits), N))
-        for part in track(spans(columns, _HINT_COLUMNS), "preparing columns"):
+        limbs = ring.limbs_for(self._planes, N)
+        a = ring.public(self._seed, range(self._blocks + 1), self._planes, limbs)
+        self._a, self._a_key = [self._workers.keep(a[s]) for s in self._shards], a[-1:].copy()
+        self._hint = _storage((columns, self._planes, N))
+        for part in track(spans(columns, _COLUMNS), "preparing columns"):
             self._hint[part] = self._recv("hint", part.stop - part.start)
-        self._unused: list[tuple[Array, Ints]] = []  # a secret's spectrum, and its shares
+        self._unused = deque[tuple[Bytes, Ints]]()  # a secret, and our shares under it
 
     def shares(self, count: int, vectors: Callable[[slice, slice], Ints]) -> Words:
         """(count, columns). `vectors(which, rows)` gives that part of the (count, rows) matrix."""
-        shares: list[Ints] = []
-        for which in spans(count, _VECTORS):
-            size = which.stop - which.start
-            if len(self._unused) < size:
-                self._prepare()
-            secrets, ours = zip(*(self._unused.pop(0) for _ in range(size)), strict=True)
-            shares += ours
-            spectra = np.array(secrets)[:, None]
-            for block, rows in enumerate(spans(self._rows, N)):
-                payload = np.zeros((size, N), np.int64)
-                payload[:, : rows.stop - rows.start] = vectors(which, rows)
-                if block % _BLOCKS == 0:
-                    parts = []
-                parts.append(ring.noisy(spectra * self._a[block], GAP, self._bits, payload))
-                if len(parts) == _BLOCKS or rows.stop == self._rows:
-                    self._channel.send("ciphertext", np.concatenate(parts))
-        return np.array(shares).view(np.uint64)
 
-    def _prepare(self) -> None:
-        secrets = ring.ternary(Stream.secret(), self._next_batch())
-        spectra = ring.spectrum(secrets)
-        self._channel.send("keys", ring.noisy(spectra[:, None] * self._a[-1], GAP, self._bits))
-        floats = secrets.T.astype(np.float64)
-        parts = (self._hint[part] for part in spans(self._columns, _DOT_COLUMNS))
-        dots = np.vstack([ring.join_dots(ring.dot_limbs(part) @ floats) for part in parts])
-        self._unused += zip(spectra, -_rounded(dots).T, strict=True)
+        def add(which: slice, rows: slice, wire: Bytes) -> None:
+            for block, part in zip(ring.tops(wire), spans(rows.stop - rows.start, N), strict=True):
+                inside = slice(rows.start + part.start, rows.start + part.stop)
+                block[:, : part.stop - part.start] += vectors(which, inside) << 64 - self._bits
+
+        return self._shares(count, add)
+
+    def node_shares(self, count: int, words: Ints, node: Ints) -> Words:
+        """The same, where vector i has `words` in the rows whose `node` is i, and else zeros."""
+
+        def add(which: slice, rows: slice, wire: Bytes) -> None:
+            _add_words(words[rows], node[rows], which.start, 64 - self._bits, ring.words(wire))
+
+        return self._shares(count, add)
+
+    def _shares(self, count: int, add: Callable[[slice, slice, Bytes], None]) -> Words:
+        while len(self._unused) < count:
+            self._prepare(count)
+        secrets, ours = zip(*(self._unused.popleft() for _ in range(count)), strict=True)
+        groups = spans(count, _VECTORS)
+        spectra = (ternary.spectra(np.array(secrets[which])) for which in groups)
+        tasks = ((group, a, self._planes) for group in spectra for a in self._a)
+        for index, wire in enumerate(self._workers.map(_masks, tasks)):
+            group, shard = divmod(index, len(self._shards))
+            wire = np.require(wire, requirements="W")
+            add(groups[group], _rows_of(self._shards[shard], self._rows), wire)
+            for blocks in spans(len(wire), _BLOCKS):
+                self._channel.send("ciphertext", wire[blocks])
+        return np.array(ours).view(np.uint64)
+
+    def _prepare(self, wanted: int) -> None:
+        secrets, local = ternary.draw(self._next_batch(wanted)), own_threads()
+        for part in spans(len(secrets), _COLUMNS):
+            keys = _masks(ternary.spectra(secrets[part]), self._a_key, self._planes)
+            self._channel.send("keys", keys[0])
+        ordered = ternary.by_table(secrets)
+        tasks = ((self._hint[part], ordered) for part in spans(self._columns, _COLUMNS))
+        ours = [ring.payloads(dots, self._bits) for dots in local.map(ternary.dots, tasks)]
+        self._unused += zip(secrets, -np.vstack(ours).T, strict=True)
 
 
 class Host(_Side):
     def __init__(self, channel: Channel, matrix: Indicators, bits: int) -> None:
         super().__init__(channel, matrix.rows, len(matrix), bits)
-        self._matrix = matrix
-        self._blinds = ring.ternary(Stream.secret(), len(matrix))
-        adjoints = ring.public(self._seed, self._blocks, bits, NARROW).conj()
-        # The guest is idle until the hint arrives, so use every core.
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            for part in track(spans(len(matrix), _HINT_COLUMNS), "preparing columns"):
-                features = matrix.feature[part]
-                runs = np.split(
-                    np.arange(part.start, part.stop), np.flatnonzero(np.diff(features)) + 1
-                )
-                hints = pool.map(lambda run: self._hint(run, adjoints), runs)
-                channel.send("hint", np.concatenate(list(hints)))
-        self._unused: list[Ints] = []  # for each of the guest's secrets, <r_j, k> (columns, 2)
+        self._matrix, blinds = matrix, ternary.draw(len(matrix))
+        hint = _in_messages(self._hint(blinds))
+        for _ in track(spans(len(matrix), _COLUMNS), "preparing columns"):
+            channel.send("hint", next(hint))
+        self._blinds = ternary.by_table(blinds)
+        self._parts = [
+            self._workers.keep(matrix.some_rows(_rows_of(shard, matrix.rows)))
+            for shard in self._shards
+        ]
+        self._unused = deque[Ints]()  # for each of the guest's secrets, <r_j, k> (2, columns)
 
     def shares(self, count: int) -> Words:
         """(count, columns)."""
-        shares: list[Ints] = []
-        for which in spans(count, _VECTORS):
-            size = which.stop - which.start
-            if len(self._unused) < size:
-                self._prepare()
-            histogram = self._matrix.empty_histogram()
-            low, high = histogram[:, 0::2], histogram[:, 1::2]
-            for blocks in spans(self._blocks, _BLOCKS):
-                wire = self._recv("ciphertext", (blocks.stop - blocks.start) * size)
-                for block, part in enumerate(spans(len(wire), size), blocks.start):
-                    words = ring.coefficients(wire[part]).reshape(-1, N)
-                    self._matrix.add_rows(block * N, words, histogram)
-                high += low >> GAP
-                low &= ring.LOW
-            sums = self._matrix.range_sums(histogram).reshape(-1, _VECTORS, 2)
-            shares += [_rounded(sums[:, i] + self._unused.pop(0)) for i in range(size)]
-        return np.array(shares).view(np.uint64)
+        while len(self._unused) < count:
+            self._prepare(count)
+        groups, matrix = spans(count, _VECTORS), self._matrix
+        sums = np.array([self._unused.popleft() for _ in range(count)])
+        tasks = (
+            (part, self._ciphertext(shard, which))
+            for which in groups
+            for part, shard in zip(self._parts, self._shards, strict=True)
+        )
+        histograms = self._workers.map(_bin_sums, tasks)
+        for which in groups:
+            total = matrix.empty_histogram()
+            for shard in self._shards:
+                total += next(histograms)
+                if shard.stop % _CARRY < shard.stop - shard.start:
+                    ring.carry(total.reshape(-1, 2), self._planes)
+            sums[which] += matrix.range_sums(total).T.reshape(_VECTORS, 2, -1)[: len(sums[which])]
+        return ring.payloads(sums, self._bits).view(np.uint64)
 
-    def _hint(self, columns: Ints, adjoints: Array) -> Bytes:
-        """H_j for some columns of one feature: sum by bin, then by range, then blind."""
-        matrix = self._matrix
-        feature = matrix.feature[columns[0]]
-        bins = int(matrix.starts[feature + 1] - matrix.starts[feature])
-        below = np.zeros((bins + 1, *adjoints.shape[1:]), np.complex128)
-        for block, rows in enumerate(spans(matrix.rows, N)):
-            marks = ring.indicator_spectra(matrix.codes[feature, rows], bins)
-            ring.add_products(marks, adjoints[block], below[1:])
-        for code in range(bins):
-            below[code + 1] += below[code]
-        total = below[matrix.last[columns] + 1] - below[matrix.first[columns]]
-        ring.add_products(ring.spectrum(self._blinds[columns]), adjoints[-1], total)
-        return ring.noisy(total, NARROW, self._bits)
-
-    def _prepare(self) -> None:
-        keys = ring.dot_limbs(self._recv("keys", self._next_batch()))
-        flat = keys.reshape(-1, N)
-        dots = [
-            flat @ self._blinds[part].T.astype(np.float64)
-            for part in spans(self._columns, 2 * _DOT_COLUMNS)
+    def _ciphertext(self, shard: slice, which: slice) -> list[Bytes]:
+        return [
+            self._recv("ciphertext", blocks.stop - blocks.start, which.stop - which.start)
+            for blocks in spans(shard.stop - shard.start, _BLOCKS)
         ]
-        self._unused += list(ring.join_dots(np.hstack(dots).reshape(*keys.shape[:2], -1)))
+
+    def _hint(self, blinds: Bytes) -> Iterator[Bytes]:
+        matrix, workers = self._matrix, own_workers(others_wait=True)
+        limbs = ring.limbs_for(self._planes, self._rows + N)
+        adjoints = ring.public(self._seed, range(self._blocks + 1), self._planes, limbs)
+        kept = workers.keep(np.conjugate(adjoints, out=adjoints))
+        features, starts = np.unique(matrix.feature, return_index=True)
+        ranges = (np.split(array, starts[1:]) for array in (matrix.first, matrix.last, blinds))
+        tasks = (
+            (matrix.codes[feature], *columns, kept, self._planes)
+            for feature, *columns in zip(features, *ranges, strict=True)
+        )
+        return workers.map(_hint_of_feature, tasks)
+
+    def _prepare(self, wanted: int) -> None:
+        parts = spans(self._next_batch(wanted), _COLUMNS)
+        keys = [self._recv("keys", part.stop - part.start) for part in parts]  # frees the guest
+        for dots in own_threads().map(ternary.dots, ((part, self._blinds) for part in keys)):
+            self._unused += list(dots)
 
 
-def _rounded(words: Ints) -> Ints:
-    rounded: Ints = words[..., 1] + (words[..., 0] >> GAP)
-    return rounded
+def _rows_of(blocks: slice, rows: int) -> slice:
+    return slice(blocks.start * N, min(blocks.stop * N, rows))
+
+
+def _in_messages(hints: Iterable[Bytes]) -> Iterator[Bytes]:
+    """Cut anew, so that no size tells how many columns a feature has."""
+    columns = chain.from_iterable(hints)
+    while message := list(islice(columns, _COLUMNS)):
+        yield np.array(message)
 
 
 def _storage(shape: tuple[int, int, int]) -> Bytes:
@@ -167,3 +198,47 @@ def _storage(shape: tuple[int, int, int]) -> Bytes:
         return np.empty(shape, np.uint8)
     with tempfile.TemporaryFile() as file:
         return np.memmap(file, np.uint8, "w+", shape=shape)
+
+
+@kernel
+def _add_words(words: Ints, node: Ints, first: int, shift: int, wire: Ints) -> None:
+    for block in range(len(wire)):
+        values, nodes = words[block * N : (block + 1) * N], node[block * N :]
+        for vector in range(wire.shape[1]):
+            for i in range(len(values)):
+                wire[block, vector, i] += values[i] << shift & -(nodes[i] == first + vector)
+
+
+def _hint_of_feature(
+    codes: Bytes, first: Ints, last: Ints, blinds: Bytes, adjoints: Array, planes: int
+) -> Bytes:
+    """H_j for the columns of one feature: sum by bin, then by range, then blind."""
+    below = np.zeros((last.max() + 2, *adjoints.shape[1:]), np.complex128)
+    for blocks in spans(len(adjoints) - 1, _BLOCKS):
+        for bins in spans(len(below) - 1, _BINS):
+            marks = ring.indicator_spectra(codes[_rows_of(blocks, len(codes))], bins)
+            ring.add_products(marks, adjoints[blocks], below[1:][bins])
+    for code in range(1, len(below)):
+        below[code] += below[code - 1]
+    hint = np.empty((len(first), planes, N), np.uint8)
+    for part in spans(len(hint), _BINS):
+        total = below[last[part] + 1]
+        total -= below[first[part]]
+        ring.add_products(ternary.spectra(blinds[part])[:, None], adjoints[-1:], total)
+        ring.noisy(total, planes, hint[part])
+    return hint
+
+
+def _masks(secrets: Array, a: Array, planes: int) -> Bytes:
+    """a_b·s + e (blocks, secrets, planes, N), from spectra."""
+    wire = np.empty((len(a), len(secrets), planes, N), np.uint8)
+    for block, out in zip(a, wire, strict=True):
+        ring.noisy(secrets[:, None] * block, planes, out)
+    return wire
+
+
+def _bin_sums(matrix: Indicators, ciphertext: list[Bytes]) -> Ints:
+    histogram = matrix.empty_histogram()
+    for block, wire in enumerate(chain.from_iterable(ciphertext)):
+        matrix.add_rows(block * N, ring.coefficients(wire).reshape(-1, N), histogram)
+    return histogram

@@ -1,57 +1,66 @@
 """Arithmetic in Z_q[X] / (X^N + 1), for the private product. Parameters live here.
 
-    N = 4096, q = 2^(GAP + bits) with bits <= 64, ternary secrets, centred binomial noise (η = 21)
+    N = 4096, q = 2^(8·planes) from 2^72 to 2^104, ternary secrets, centred binomial noise (η = 21)
 
 At q = 2^104 the lattice estimator gives 131 bits of classical security, and the 2024 homomorphic
 encryption security guidelines allow q up to 2^106. A smaller q is only harder to attack.
 
-A coefficient is two words: `low`, its GAP noise bits, and `high`, the payload above them. Products
-are float64 FFTs on limbs, and fail rather than round wrongly. On the wire a polynomial is a few
-planes of N bytes, which hold exactly the bits below q.
+A coefficient is two words: `top`, its upper 64 bits, and `low`, the rest. A payload takes the upper
+bits of `top`, and the gap below it absorbs the noise. Products are float64 FFTs on limbs, and fail
+rather than round wrongly. On the wire a polynomial is `planes` times N bytes: the top words, then
+each byte of the low ones.
 """
+
+import math
 
 import numpy as np
 from scipy import fft
 
-from coterie.arrays import Array, Bytes, Floats, Ints, ceil_div, kernel, spans
+from coterie.arrays import Array, Bytes, Floats, Ints, ceil_div, kernel
 from coterie.crypto.aes import Stream, derive_key
 from coterie.crypto.vectors import popcount
 
-N, GAP, ETA = 4096, 40, 21
-NARROW = 20  # bits in a limb that leaves room for long sums; else a limb has GAP bits
-LOW = (1 << GAP) - 1
+N, ETA = 4096, 21
+_LEAST_GAP = 32
 _HALF = N // 2
 _TWIST = np.exp(1j * np.pi * np.arange(_HALF) / N)
-_UNTWIST = _TWIST.conj() / _HALF
+_UNTWIST = (_TWIST.conj() / _HALF).view(np.float64)
 _MAX_RESIDUAL = 0.25
 
 
-def planes(bits: int) -> int:
-    return ceil_div(GAP + bits, 8)
+def planes_for(bits: int) -> int:
+    """Bytes in a coefficient that carries `bits`. Whole words get a gap of 40, for dense sums."""
+    return 13 if bits == 64 else max(ceil_div(bits + _LEAST_GAP, 8), 9)
 
 
-def ternary(stream: Stream, count: int) -> Array:
-    out = np.empty((count, N), np.int8)
-    for part in spans(count, 16):
-        out[part] = stream.words(part.stop - part.start, N // 2).view(np.uint32) % np.uint32(3)
-    out -= 1
-    return out
+def limbs_for(planes: int, terms: int) -> int:
+    """How many limbs keep a sum of `terms` uniform coefficients within reach of a float64."""
+    drift = max(terms / (32 * N), 1)  # rounding errors add up over the blocks of a long sum
+    return ceil_div(8 * planes, int(46 - math.log2(terms * drift) / 2))
 
 
-def public(seed: bytes, blocks: int, bits: int, limb: int) -> Array:
-    """Spectra (blocks + 1, limbs, N / 2) of independent uniform polynomials: each a_b, then a'."""
-    keys = (derive_key("product", seed, block) for block in range(blocks + 1))
-    return np.array([spectrum(_uniform(key, bits, limb)) for key in keys])
+def public(seed: bytes, blocks: range, planes: int, limbs: int) -> Array:
+    """Spectra (blocks, limbs, N / 2) of independent uniform polynomials."""
+    spectra = np.empty((len(blocks), limbs, _HALF), np.complex128)
+    wire = np.empty((1, planes, N), np.uint8)
+    for place, block in enumerate(blocks):
+        Stream(derive_key("product", seed, block)).fill(wire)
+        spectra[place] = limb_spectra(wire, limbs)[0]
+    return spectra
 
 
-def _uniform(key: bytes, bits: int, limb: int) -> Floats:
-    """The polynomial that `key` stands for, as signed limbs (limbs, N) of 40 or 20 bits."""
-    words = Stream(key).words(ceil_div(GAP + bits, GAP), N).view(np.int64) >> 64 - GAP
-    if limb == GAP:
-        return words.astype(np.float64)
-    upper = words + (1 << limb - 1) >> limb
-    limbs = np.stack([words - (upper << limb), upper], axis=1).reshape(-1, N)
-    return limbs[: ceil_div(GAP + bits, limb)].astype(np.float64)
+def limb_spectra(wire: Bytes, limbs: int) -> Array:
+    """(n, planes, N) to the spectra (n, limbs, N / 2) of signed limbs, the lowest first."""
+    low, top = coefficients(wire).swapaxes(0, 1)
+    width, below = ceil_div(8 * wire.shape[1], limbs), _low_bits(wire.shape[1])
+    digits, carry = np.empty((len(wire), limbs, N)), 0
+    for place in range(limbs):
+        shift = place * width
+        digit = low >> shift | top << below - shift if shift < below else top >> shift - below
+        digit = (digit & (1 << width) - 1) + carry
+        carry = digit + (1 << width - 1) >> width
+        digits[:, place] = digit - (carry << width)
+    return spectrum(digits)
 
 
 def spectrum(polynomials: Array) -> Array:
@@ -62,115 +71,126 @@ def spectrum(polynomials: Array) -> Array:
     return fft.fft(folded, overwrite_x=True)
 
 
-def indicator_spectra(codes: Bytes, bins: int) -> Array:
-    """spectrum(codes == bin) for each bin, with zeros beyond len(codes)."""
-    folded = np.zeros((bins, _HALF), np.complex128)
-    first, second = codes[:_HALF], codes[_HALF:]
-    folded[first, np.arange(len(first))] = _TWIST[: len(first)]
-    folded[second, np.arange(len(second))] += 1j * _TWIST[: len(second)]
-    return fft.fft(folded, overwrite_x=True)
+def indicator_spectra(codes: Bytes, bins: slice) -> Array:
+    """(bins, blocks, N / 2): spectrum(codes == bin) for each block, with zeros after the end."""
+    padded = np.full((ceil_div(len(codes), N), N), -1, np.int16)
+    padded.reshape(-1)[: len(codes)] = codes
+    folded = np.empty((bins.stop - bins.start, len(padded), N))
+    _fold_marks(padded, bins.start, _TWIST.view(np.float64), folded)
+    return fft.fft(folded.view(np.complex128), overwrite_x=True)
 
 
-def noisy(spectra: Array, limb: int, bits: int, payload: Ints | None = None) -> Bytes:
-    """spectra (n, limbs, N / 2), plus fresh noise, plus 2^GAP * payload (n, N), for the wire."""
-    if payload is None:
-        payload = np.zeros((len(spectra), N), np.int64)
-    return _to_wire(
-        spectra, limb, bits, Stream.secret().words(len(spectra), N).view(np.int64), payload
-    )
+def noisy(spectra: Array, planes: int, out: Bytes | None = None) -> Bytes:
+    """spectra (n, limbs, N / 2), which are used up, plus fresh noise, for the wire."""
+    return _to_wire(spectra, planes, Stream.secret().words(len(spectra), N).view(np.int64), out)
 
 
-def payloads(spectra: Array, bits: int) -> Ints:
-    """The high words (n, N) of spectra on narrow limbs. They are for our own use only."""
-    nothing = np.zeros((len(spectra), N), np.int64)
-    return coefficients(_to_wire(spectra, NARROW, bits, nothing, nothing))[:, 1]
+def exact(spectra: Array, planes: int) -> Bytes:
+    """Without noise, and so for our own use only."""
+    return _to_wire(spectra, planes, np.zeros((len(spectra), N), np.int64), None)
 
 
-def _to_wire(spectra: Array, limb: int, bits: int, coins: Ints, payload: Ints) -> Bytes:
+def _to_wire(spectra: Array, planes: int, coins: Ints, out: Bytes | None) -> Bytes:
     limbs = fft.ifft(spectra, norm="forward", overwrite_x=True).view(np.float64)
-    wire = np.empty((len(spectra), planes(bits), N), np.uint8)
-    if _finish(limbs, _UNTWIST.view(np.float64), limb, coins, payload, bits, wire):
+    wire = np.empty((len(spectra), planes, N), np.uint8) if out is None else out
+    if _finish(limbs, _UNTWIST, ceil_div(8 * planes, limbs.shape[1]), coins, words(wire), wire):
         raise ArithmeticError("a ring product lost precision")
     return wire
 
 
-def narrow_spectra(wire: Bytes) -> Array:
-    """(n, limbs, N / 2), for a 64-bit payload."""
-    words = coefficients(wire)[:, [0, 0, 1, 1, 1, 1]] >> NARROW * np.c_[[0, 1, 0, 1, 2, 3]]
-    return spectrum(words & (1 << NARROW) - 1)
+def tops(wire: Bytes) -> Ints:
+    """A view (..., N) of the top words of (..., planes, N)."""
+    return words(wire)[..., :N]
 
 
 def coefficients(wire: Bytes) -> Ints:
-    """(n, planes, N) to (n, 2, N): the low and the high words."""
+    """(n, planes, N) to (n, 2, N): the low and the top words."""
     out = np.empty((len(wire), 2, N), np.int64)
-    _unpack(wire, out)
+    _unpack(words(wire), wire, out)
     return out
 
 
-def dot_limbs(wire: Bytes) -> Floats:
-    """(limbs, n, N), narrow enough that a float64 dot product with a ternary vector is exact."""
-    low, high = coefficients(wire).swapaxes(0, 1)
-    limbs = [low, high & LOW, high >> GAP][: ceil_div(8 * wire.shape[1], GAP)]
-    return np.array(limbs, np.float64)
+def carry(sums: Ints, planes: int) -> None:
+    """Keep sums (n, 2) of low words from overflowing."""
+    sums[:, 1] += sums[:, 0] >> _low_bits(planes)
+    sums[:, 0] &= (1 << _low_bits(planes)) - 1
 
 
-def join_dots(dots: Floats) -> Ints:
-    """Dot products of `dot_limbs`, (limbs, ...), as low and high words (..., 2)."""
-    low, *upper = dots.astype(np.int64)
-    high = sum(limb << GAP * place for place, limb in enumerate(upper))
-    return np.stack([low, high], axis=-1)
+def payloads(sums: Ints, bits: int) -> Ints:
+    """Round down sums (n, 2, ...) of low and of top words."""
+    found: Ints = sums[:, 1] + (sums[:, 0] >> _low_bits(planes_for(bits))) >> 64 - bits
+    return found
+
+
+def _low_bits(planes: int) -> int:
+    return 8 * planes - 64
+
+
+def words(wire: Bytes) -> Ints:
+    """A view of each polynomial as one row of words, of which the first N are the top ones."""
+    return wire.reshape(*wire.shape[:-2], -1).view(np.int64)
+
+
+@kernel
+def _fold_marks(codes: Array, first: int, twist: Floats, out: Floats) -> None:
+    for place in range(len(out)):
+        for block in range(len(codes)):
+            for i in range(_HALF):
+                x = 1.0 if codes[block, i] == first + place else 0.0
+                y = 1.0 if codes[block, i + _HALF] == first + place else 0.0
+                out[place, block, 2 * i] = x * twist[2 * i] - y * twist[2 * i + 1]
+                out[place, block, 2 * i + 1] = x * twist[2 * i + 1] + y * twist[2 * i]
 
 
 @kernel
 def _finish(
-    limbs: Floats, untwist: Floats, limb: int, coins: Ints, payload: Ints, bits: int, wire: Bytes
+    limbs: Floats, untwist: Floats, width: int, coins: Ints, rows: Ints, wire: Bytes
 ) -> int:
-    """Returns how many values were too far from an integer."""
-    inexact, coin = 0, (1 << ETA) - 1
-    keep = -1 if bits == 64 else (1 << bits) - 1  # bits above q would expose the secret
-    low, high = np.empty(N, np.int64), np.empty(N, np.int64)
+    """Returns how many values were too far from an integer. Uses up `coins`, as the low words."""
+    inexact, coin, below = 0, (1 << ETA) - 1, 8 * wire.shape[1] - 64
+    mask = (1 << below) - 1
     for p in range(len(limbs)):
+        low, top = coins[p], rows[p]
         for i in range(N):
-            low[i] = popcount(coins[p, i] & coin) - popcount(coins[p, i] >> ETA & coin)
-            high[i] = payload[p, i]
+            low[i] = popcount(low[i] & coin) - popcount(low[i] >> ETA & coin)
+            top[i] = 0
         for place in range(limbs.shape[1]):
-            z, shift = limbs[p, place], place * limb
+            z, shift = limbs[p, place], place * width
             # A limb's sum is far wider than a limb, so it can straddle both words.
-            inside, down, up = min(shift, GAP), max(GAP - shift, 0), max(shift - GAP, 0)
+            inside = shift if shift < below else below
+            down, up = below - inside, shift - inside
             for i in range(_HALF):
                 x = z[2 * i] * untwist[2 * i] - z[2 * i + 1] * untwist[2 * i + 1]
                 y = z[2 * i] * untwist[2 * i + 1] + z[2 * i + 1] * untwist[2 * i]
-                inexact += max(abs(x - np.rint(x)), abs(y - np.rint(y))) > _MAX_RESIDUAL
-                first, second = np.int64(np.rint(x)), np.int64(np.rint(y))
-                low[i] += first << inside & LOW
-                low[i + _HALF] += second << inside & LOW
-                high[i] += first >> down << up
-                high[i + _HALF] += second >> down << up
+                first, second = np.rint(x), np.rint(y)
+                inexact += (abs(x - first) > _MAX_RESIDUAL) | (abs(y - second) > _MAX_RESIDUAL)
+                low[i] += np.int64(first) << inside & mask
+                low[i + _HALF] += np.int64(second) << inside & mask
+                top[i] += np.int64(first) >> down << up
+                top[i + _HALF] += np.int64(second) >> down << up
         for i in range(N):
-            high[i] = high[i] + (low[i] >> GAP) & keep
-        for plane in range(wire.shape[1]):
-            word = low if 8 * plane < GAP else high
-            shift = 8 * plane if 8 * plane < GAP else 8 * plane - GAP
+            top[i] += low[i] >> below
+        for plane in range(8, wire.shape[1]):
             for i in range(N):
-                wire[p, plane, i] = word[i] >> shift
+                wire[p, plane, i] = low[i] >> 8 * plane - 64
     return inexact
 
 
 @kernel
-def _unpack(wire: Bytes, out: Ints) -> None:
+def _unpack(rows: Ints, wire: Bytes, out: Ints) -> None:
     for p in range(len(wire)):
-        for plane in range(wire.shape[1]):
-            word = out[p, 0] if 8 * plane < GAP else out[p, 1]
-            shift = 8 * plane if 8 * plane < GAP else 8 * plane - GAP
-            kept = -1 if shift else 0
+        for i in range(N):
+            out[p, 0, i], out[p, 1, i] = wire[p, 8, i], rows[p, i]
+        for plane in range(9, wire.shape[1]):
             for i in range(N):
-                word[i] = word[i] & kept | np.int64(wire[p, plane, i]) << shift
+                out[p, 0, i] |= np.int64(wire[p, plane, i]) << 8 * plane - 64
 
 
 @kernel
 def add_products(left: Array, right: Array, out: Array) -> None:
-    """out[i, j] += left[i] * right[j], on spectra."""
+    """out[i, j] += Σ_b left[i, b] * right[b, j], on spectra."""
     for i in range(len(left)):
-        for j in range(len(right)):
-            for k in range(left.shape[1]):
-                out[i, j, k] += left[i, k] * right[j, k]
+        for j in range(right.shape[1]):
+            for b in range(left.shape[1]):
+                for k in range(_HALF):
+                    out[i, j, k] += left[i, b, k] * right[b, j, k]

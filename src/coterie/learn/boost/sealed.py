@@ -51,7 +51,7 @@ class SealedPartner:
     def contest(self, challenge: Challenge) -> Ints:
         count = len(challenge.limit)
         self._channel.send_count("nodes", count)
-        sums = self._product.shares(count, challenge.vectors)
+        sums = self._product.node_shares(count, challenge.words, challenge.node)
         sums += challenge.constant.view(np.uint64)[:, None]
         unknown = np.zeros((2, self.candidates), np.bool_)
         inputs = (sums, unknown, challenge.limit, challenge.bar())
