@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from coterie.app.exporting import export
     from coterie.app.party import connect, deal
     from coterie.app.rules import apply, filter, prepare, sample, woe
+    from coterie.app.sharding import on_ray
     from coterie.app.statistics import scorecard, stability, summary
     from coterie.data.pipeline.dataset import Dataset
     from coterie.data.pipeline.transforms import RowError
@@ -38,6 +39,7 @@ __all__ = [
     "evaluate",
     "export",
     "filter",
+    "on_ray",
     "paramserv",
     "prepare",
     "psi",
@@ -67,6 +69,7 @@ _HOMES = {
     "evaluate": "app.api",
     "export": "app.exporting",
     "filter": "app.rules",
+    "on_ray": "app.sharding",
     "prepare": "app.rules",
     "psi": "app.api",
     "sample": "app.rules",

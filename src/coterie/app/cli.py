@@ -3,7 +3,7 @@
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -128,6 +128,12 @@ def run(
     checkpoint_every: Annotated[
         float, typer.Option(metavar="SECONDS", min=0, help="How often training saves its progress.")
     ] = 5,
+    ray: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="Your own Ray cluster, to share out the row-wise work."
+        ),
+    ] = None,
 ) -> None:
     """Run your party's side of the job. Run it again to go on after a failure."""
     from coterie.app import terminal
@@ -135,6 +141,7 @@ def run(
     from coterie.app.party import linked
     from coterie.app.plan import check_identity
     from coterie.app.runner import run_party
+    from coterie.app.sharding import on_ray
 
     loaded = load_job(job)
     check_identity(loaded, party, key)
@@ -142,7 +149,8 @@ def run(
     @contextmanager
     def stage(plan: "Plan") -> Iterator[None]:
         terminal.show_plan(plan)
-        with terminal.progress_bars(), linked(job, party, key, wait, listen):
+        cluster = nullcontext() if ray is None else on_ray(ray)
+        with cluster, terminal.progress_bars(), linked(job, party, key, wait, listen):
             yield
 
     terminal.show_runs({party: run_party(loaded, party, out, stage, checkpoint_every)}, out)

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from coterie.errors import CoterieError
 from coterie.learn.paramserv.worker import Place, Push, Task, Worker, blamed, cores
 
-_ATTEMPTS = 4  # at one task; a task that kills every worker must not be tried for ever
+ATTEMPTS = 4  # at one task; a task that kills every worker must not be tried for ever
 
 
 class _Actor:
@@ -69,7 +69,7 @@ class _Actors:
             except ray.exceptions.RayTaskError as error:
                 raise blamed(error.cause, worker) from error
             except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError) as error:
-                if attempt == _ATTEMPTS:
+                if attempt == ATTEMPTS:
                     raise CoterieError(
                         f"Worker {worker} died {attempt} times at the same batches. Look for a "
                         "crash in the functions, or give it more memory."
