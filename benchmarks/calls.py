@@ -18,6 +18,7 @@ import coterie
 from coterie import Boost, Glm, Table, progress
 from coterie.app.api import at_each_party
 from coterie.arrays import warm_up
+from coterie.store.tables import save_table
 
 
 def call(step: dict, values: dict) -> object:
@@ -63,6 +64,8 @@ def main(party: str | None = None) -> None:
         for name, step in job["steps"].items():
             before, start = sent(tables), time.perf_counter()
             values[name] = result = call(step, values)
+            if step["op"] == "psi" and party:  # from file to file, as the peer
+                save_table(result, f"joined-{party}")
             figures[name] = {"seconds": time.perf_counter() - start, "bytes": sent(tables) - before}
             if step["op"] == "split":
                 values[f"{name}.train"], values[f"{name}.test"] = result

@@ -185,6 +185,8 @@ def _figures(case: Case, via: str, whole: dict, steps: dict, peers: dict) -> Ite
     facts = {"rows": case.shape.rows, "units": count, "mb": timed["bytes"] / count / 1e6} | whole
     facts |= {"growth": timed["growth"]} if "growth" in timed else {}
     facts |= {"auc": steps["evaluate"]["auc"]} if "auc" in steps.get("evaluate", ()) else {}
+    if case.dealer and via in {"python", "notebook"}:
+        del facts["mb"]  # which would lack the dealer's part
     theirs = {}
     for found in peers.values():
         units = found.get("trees") or found.get("epochs") or 1

@@ -11,21 +11,27 @@ of its ids are common; the answerer learns nothing until `open_matches`. No comm
 any false match at all has probability below 2^-40.
 """
 
+from math import comb
+
 import numpy as np
 import polars as pl
 
-from coterie.arrays import Array, Bytes, Flags, Ints, Words, ceil_div, kernel, spans
+from coterie.arrays import Array, Bytes, Flags, Ints, Words, ceil_div, spans
 from coterie.crypto.aes import Permutation, Stream, derive_key, hash_blocks, joint_seed
 from coterie.crypto.extension import RowReceiver, RowSender
+from coterie.data.ids import IdBytes, ties
 from coterie.errors import CoterieError
 from coterie.net.channel import Channel
 from coterie.progress import track
 
 ABSENT = -1
+_END = "\x01"  # follows each id, so that the zeros after it cannot be taken for its own
 _TABLES = 3
-_PARTS = 4  # 512-bit code words: two of them differ in 128 places, except with probability 2^-100
-_BINS_AT_ONCE = 1 << 15
-_MAX_EVICTIONS = 100_000
+_PARTS = 4  # blocks in a code word
+_BINS_AT_ONCE = 1 << 16
+_IDS_AT_ONCE = 1 << 13  # their code words stay in the cache
+_TAGS_AT_ONCE = 1 << 18
+_MAX_EVICTIONS = 10_000
 
 
 class _Hashes:
@@ -34,31 +40,37 @@ class _Hashes:
     def __init__(self, channel: Channel, asked: int, offered: int) -> None:
         self._seed = joint_seed(channel)
         self.bins = int(1.27 * asked / _TABLES) + 128  # in each table
-        self.tag_bytes = ceil_div(41 + (asked * offered).bit_length(), 8)
+        # The added 64th leaves room for the much rarer clash of two ids' digests.
+        self.tag_bytes = max(ceil_div(40 + (asked * offered * 65 // 64).bit_length(), 8), 8)
+        self.width = _code_width(_TABLES * offered)
         self.chunks = [
             (t, part) for t in range(_TABLES) for part in spans(self.bins, _BINS_AT_ONCE)
         ]
+        self._coders = [
+            [Permutation(derive_key("psi code", self._seed, t, part)) for part in range(_PARTS)]
+            for t in range(_TABLES)
+        ]
 
     def digests(self, ids: pl.Series) -> Words:
-        text = ids.str.join("").item().encode()
-        lengths = ids.str.len_bytes().to_numpy().astype(np.int64)
-        starts = np.cumsum(lengths) - lengths
-        digests, blocks = np.empty((len(ids), 2), np.uint64), lengths // 16 + 1
-        for count in np.flatnonzero(np.bincount(blocks)):
-            rows = np.flatnonzero(blocks == count)
-            padded = np.zeros((count, len(rows), 16), np.uint8)
-            _pad(np.frombuffer(text, np.uint8), starts[rows], lengths[rows], padded)
-            hashed = hash_blocks(derive_key("psi id", self._seed), padded.view(np.uint64))
-            _as_items(digests)[rows] = _as_items(hashed)
+        digests, key = np.empty((len(ids), 2), np.uint64), derive_key("psi id", self._seed)
+        for part in spans(len(ids), _BINS_AT_ONCE):
+            text = IdBytes(ids[part] + _END)
+            blocks = (text.lengths + 15) >> 4
+            for count in np.flatnonzero(np.bincount(blocks)):
+                rows = np.flatnonzero(blocks == count)
+                padded = np.stack([text.block(16 * block, rows) for block in range(count)])
+                _as_items(digests[part])[rows] = _as_items(hash_blocks(key, padded))
         return digests
 
-    def places(self, digests: Words, table: int) -> Ints:
-        draws = Permutation(derive_key("psi bin", self._seed, table))(digests)[:, 0]
-        return (draws % np.uint64(self.bins)).view(np.int64)
+    def places(self, digests: Words, table: int) -> Array:
+        draw = Permutation(derive_key("psi bin", self._seed, table))
+        places = np.empty(len(digests), np.int32)
+        for part in spans(len(digests), _BINS_AT_ONCE):
+            places[part] = draw(digests[part])[:, 0] % np.uint64(self.bins)
+        return places
 
     def codes(self, digests: Words, table: int) -> Words:
-        keys = (derive_key("psi code", self._seed, table, part) for part in range(_PARTS))
-        return np.stack([Permutation(key)(digests) for key in keys])
+        return np.stack([coder(digests) for coder in self._coders[table]])
 
     def tags(self, rows: Words, table: int, bins: slice) -> Words:
         return hash_blocks(derive_key("psi tag", self._seed, table, bins.start), rows)
@@ -67,26 +79,20 @@ class _Hashes:
 def ask(channel: Channel, ids: pl.Series, offered: int) -> Ints:
     """For each id, its place in the answerer's secret order, or ABSENT."""
     hashes = _Hashes(channel, len(ids), offered)
-    extension = RowReceiver(channel, _PARTS)
+    extension = RowReceiver(channel, _PARTS, hashes.width)
     digests = hashes.digests(ids)
-    occupants = np.full((_TABLES, hashes.bins), ABSENT, np.int32)
-    if not _cuckoo(np.stack([hashes.places(digests, t) for t in range(_TABLES)], 1), occupants):
-        raise CoterieError("The ids did not fit the join's hash tables, by rare chance. Run again.")
+    occupants = _cuckoo([hashes.places(digests, t) for t in range(_TABLES)], hashes.bins)
 
-    tags = np.empty((_TABLES, hashes.bins, 2), np.uint64)
+    channel.count_opening("matches", len(ids), "from")
+    tags, found = np.empty((hashes.bins, 2), np.uint64), np.full(len(ids), ABSENT)
     for table, bins in track(hashes.chunks, "matching ids"):
         # An empty bin repeats the last id; the answerer cannot tell.
         codes = hashes.codes(digests.take(occupants[table, bins], axis=0), table)
-        tags[table, bins] = hashes.tags(extension.rows(codes), table, bins)
-
-    channel.count_opening("matches", len(ids), "from")
-    found = np.full(len(ids), ABSENT)
-    for table in range(_TABLES):
-        theirs = channel.recv("psi tags", np.uint8, offered, hashes.tag_bytes)
-        ours = tags[table].view(np.uint8)[:, : hashes.tag_bytes]
-        ours_at = _frame(ours, occupants[table]).filter(pl.col("at") != ABSENT)
-        both = ours_at.join(_frame(theirs, np.arange(offered)), on=["head", "tail"])
-        found[both["at"].to_numpy()] = both["at_right"].to_numpy()
+        tags[bins] = hashes.tags(extension.rows(codes), table, bins)
+        if bins.stop == hashes.bins:
+            used = np.flatnonzero(occupants[table] != ABSENT)
+            ours, theirs = _match(channel, _cut(tags.take(used, 0), hashes.tag_bytes), offered)
+            found[occupants[table, used[ours]]] = theirs
     return found
 
 
@@ -94,11 +100,14 @@ def answer(channel: Channel, ids: pl.Series, asked: int) -> Ints:
     """Returns the secret order in which `ids` were offered."""
     hashes = _Hashes(channel, asked, len(ids))
     secret = Stream.secret().words(_PARTS, 2)
-    extension = RowSender(channel, secret)
-    order = Stream.secret().permutation(len(ids))
+    secret.reshape(-1).view(np.uint8)[hashes.width // 8 :] = 0
+    extension = RowSender(channel, secret, hashes.width)
+    order = _secret_order(len(ids))
     digests = hashes.digests(ids).take(order, axis=0)
 
-    tags = np.empty((_TABLES, len(ids), 2), np.uint64)
+    channel.count_opening("matches", asked, "to")
+    tags = np.empty((len(ids), 2), np.uint64)
+    secrets = np.repeat(secret[:, None], _IDS_AT_ONCE, axis=1)
     for table, bins in track(hashes.chunks, "matching ids"):
         if bins.start == 0:
             places = hashes.places(digests, table)
@@ -106,16 +115,16 @@ def answer(channel: Channel, ids: pl.Series, asked: int) -> Ints:
             ends = np.cumsum(np.bincount(chunk, minlength=len(hashes.chunks) // _TABLES))
             members = iter(np.split(np.argsort(chunk, kind="stable"), ends))
         keys, in_chunk = extension.rows(bins.stop - bins.start), next(members)
-        for part in spans(len(in_chunk), _BINS_AT_ONCE):
+        keys = np.ascontiguousarray(keys)  # or each `take` would copy it
+        for part in spans(len(in_chunk), _IDS_AT_ONCE):
             these = in_chunk[part]
             rows = hashes.codes(digests.take(these, axis=0), table)
-            for half in range(2):
-                rows[..., half] &= secret[:, half, None]
+            rows &= secrets[:, : len(these)]
             rows ^= keys.take(places[these] - bins.start, axis=1)
-            _as_items(tags[table])[these] = _as_items(hashes.tags(rows, table, bins))
-    channel.count_opening("matches", asked, "to")
-    for table_tags in tags:
-        channel.send("psi tags", table_tags.view(np.uint8)[:, : hashes.tag_bytes])
+            _as_items(tags)[these] = _as_items(hashes.tags(rows, table, bins))
+        if bins.stop == hashes.bins:
+            for part in spans(len(ids), _TAGS_AT_ONCE):
+                channel.send("psi tags", _cut(tags[part], hashes.tag_bytes))
     return order
 
 
@@ -132,42 +141,72 @@ def learn_matches(channel: Channel, order: Ints) -> Ints:
     return order[kept]
 
 
+def _code_width(tags: int) -> int:
+    """The bits of a code word, by the paper's rule: except with probability 2^-40, the word of
+    each tag differs in 128 places from the one that the asker has in that bin."""
+    widths = range(384, 128 * _PARTS + 1, 8)
+    return next(w for w in widths if tags * sum(comb(w, d) for d in range(128)) < 2 ** (w - 40))
+
+
 def _as_items(blocks: Words) -> Array:
     """Blocks as single elements, which NumPy moves much faster than rows."""
     return blocks.view(np.complex128)[:, 0]
 
 
-def _frame(tags: Bytes, at: Array) -> pl.DataFrame:
-    padded = np.zeros((len(tags), 16), np.uint8)
-    padded[:, : tags.shape[1]] = tags
-    head, tail = padded.view(np.uint64).T
-    return pl.DataFrame({"head": head.copy(), "tail": tail.copy(), "at": at})
+def _cut(tags: Words, size: int) -> Bytes:
+    """Each tag's first `size` bytes."""
+    return np.ndarray(len(tags), f"V{size}", tags, strides=16).copy()[:, None].view(np.uint8)
 
 
-@kernel
-def _pad(text: Bytes, starts: Ints, lengths: Ints, padded: Bytes) -> None:
-    for row in range(len(starts)):
-        for i in range(lengths[row]):
-            padded[i >> 4, row, i & 15] = text[starts[row] + i]
-        padded[-1, row, lengths[row] & 15] = 0x80
+def _secret_order(count: int) -> Ints:
+    """A uniform permutation. Sorting draws that end in their own index is faster than `argsort`."""
+    stream, bits = Stream.secret(), np.uint64(count.bit_length())
+    draws = stream.words(count) << bits | np.arange(count, dtype=np.uint64)
+    draws.sort()
+    order = (draws & ((np.uint64(1) << bits) - np.uint64(1))).view(np.int64)
+    tied = ties(draws >> bits)
+    order[tied] = order[tied][stream.permutation(len(tied))]  # ties kept the order of the file
+    return order
 
 
-@kernel
-def _cuckoo(places: Ints, occupants: Array) -> bool:
-    for newcomer in range(len(places)):
-        item, table = newcomer, 0
-        for eviction in range(_MAX_EVICTIONS):
-            for free in range(_TABLES):
-                if occupants[free, places[item, free]] == ABSENT:
-                    table = free
-                    break
-            evicted = occupants[table, places[item, table]]
-            occupants[table, places[item, table]] = item
-            if evicted == ABSENT:
-                break
-            # The evicted id moves to one of its two other tables, by an irregular coin.
-            coin = (places[item, 0] + eviction) * 0x5851F42D4C957F2D >> 40 & 1
-            item, table = evicted, (table + 1 + coin) % _TABLES
-        else:
-            return False
-    return True
+def _match(channel: Channel, ours: Bytes, offered: int) -> tuple[Array, Array]:
+    """Receive one table's tags. Returns the places, among ours and theirs, of those in both."""
+
+    def word(tags: Bytes, start: int) -> Words:
+        return tags[:, start:][:, :8].view(np.uint64)[:, 0]
+
+    def frame(tags: Bytes, at: Ints) -> pl.DataFrame:
+        return pl.DataFrame({"head": word(tags, 0)[at], "tail": word(tags, -8)[at], "at": at})
+
+    # A sieve drops most of their tags as they come.
+    bits = len(ours).bit_length() + 4
+    sieve, shift = np.zeros(1 << bits, np.bool_), np.uint64(64 - bits)
+    sieve[(word(ours, 0) >> shift).view(np.int64)] = True
+    likely = []
+    for part in spans(offered, _TAGS_AT_ONCE):
+        theirs = channel.recv("psi tags", np.uint8, part.stop - part.start, ours.shape[1])
+        passed = np.flatnonzero(sieve.take((word(theirs, 0) >> shift).view(np.int64)))
+        likely.append(frame(theirs, passed).with_columns(pl.col("at") + part.start))
+    both = frame(ours, np.arange(len(ours))).join(pl.concat(likely), on="head")
+    both = both.filter(pl.col("tail") == pl.col("tail_right"))
+    return both["at"].to_numpy(), both["at_right"].to_numpy()
+
+
+def _cuckoo(places: list[Array], bins: int) -> Array:
+    """(tables, bins): the id in each bin, or ABSENT. All the ids without a bin move at once."""
+    occupants = np.full((_TABLES, bins), ABSENT, np.int32)
+    waiting, table = np.arange(len(places[0]), dtype=np.int32), 0
+    for coin in np.random.default_rng(0).integers(1, _TABLES, _MAX_EVICTIONS):
+        for homes, own in zip(occupants, places, strict=True):
+            wanted = own.take(waiting)
+            free = np.flatnonzero(homes.take(wanted) == ABSENT)
+            homes[wanted.take(free)] = waiting.take(free)
+            waiting = waiting.compress(homes.take(wanted) != waiting)
+        if not len(waiting):
+            return occupants
+        table = (table + coin) % _TABLES
+        homes, wanted = occupants[table], places[table].take(waiting)
+        evicted = homes.take(wanted)
+        homes[wanted] = waiting
+        waiting = np.where(homes.take(wanted) == waiting, evicted, waiting)
+    raise CoterieError("The ids did not fit the join's hash tables, by rare chance. Run again.")

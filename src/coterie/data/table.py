@@ -202,7 +202,8 @@ class Table:
 
     def require_unique_ids(self, place: Callable[[int], str] = columns.row_number) -> None:
         keys = pl.DataFrame([self.frame[name] for name in self.schema.ids])
-        if keys.hash_rows().n_unique() == len(self):  # distinct hashes prove distinct ids, quickly
+        hashes = np.sort(keys.hash_rows().to_numpy())
+        if (hashes[1:] != hashes[:-1]).all():  # distinct hashes prove distinct ids, quickly
             return
         repeated = keys.select(~pl.struct(pl.all()).is_first_distinct()).to_series().arg_true()
         if len(repeated):

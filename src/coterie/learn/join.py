@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field
 
 from coterie.crypto import psi
 from coterie.crypto.curve import open_equality
+from coterie.data.ids import sorting_order
 from coterie.data.schema import MAX_ROWS
 from coterie.data.table import Table
 from coterie.disclosure import Disclosure, told
@@ -97,10 +98,8 @@ def join(links: Links, table: Table) -> Table:
             "The parties have no id in common. Ids are compared as exact text, so check that all "
             "use the same columns, in the same order and spelling (leading zeros, prefixes, case)."
         )
-    ids = pl.DataFrame({f"id{i}": table.frame[name] for i, name in enumerate(table.schema.ids)})[
-        rows
-    ]
-    return table.take(rows[ids.select(pl.arg_sort_by(ids.columns)).to_series().to_numpy()])
+    rows.sort()  # the answerer's are shuffled, and text is gathered faster in order
+    return table.take(rows[sorting_order([table.frame[n].gather(rows) for n in table.schema.ids])])
 
 
 def require_aligned(links: Links, table: Table) -> None:

@@ -34,6 +34,6 @@ def split(links: Links, table: Table, settings: SplitSettings) -> tuple[Table, T
             "Choose another share, or bring more rows."
         )
     # AES, unlike NumPy's generators, gives the same order under every version at every party.
-    tested = np.zeros(len(table), np.bool_)
-    tested[Stream(derive_key("split", settings.seed)).permutation(len(table))[:count]] = True
+    draws = Stream(derive_key("split", settings.seed)).words(len(table))
+    tested = draws < np.partition(draws, count)[count]
     return table.take(np.flatnonzero(~tested)), table.take(np.flatnonzero(tested))
