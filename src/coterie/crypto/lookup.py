@@ -18,12 +18,39 @@ NOTHING = -1
 _ENTRIES = 63  # a pad has 64 bits, and entry 0 is the dummy that stands for NOTHING
 _ROWS = 1 << 20  # in one exchange
 _PIECE = 1 << 15  # transfers taken at once: a piece that spans two refills is copied
+_AHEAD, _MOST_AHEAD = 32, 1 << 22  # requests like the last one, and transfers
 _HAS_DIGIT = [np.uint64(sum(1 << j for j in range(64) if j >> digit & 1)) for digit in range(6)]
+
+
+class _Stock:
+    """Transfers with their pads cut short, made in bulk once many are in demand.
+
+    The receiver can only start on a refill that the sender has finished. Over a run of refills they
+    work at the same time, and not in turn.
+    """
+
+    def __init__(self, transfers: Sender | Receiver) -> None:
+        self._transfers, self._used = transfers, 0
+        self._held: Array = np.empty((2, 0), np.uint8)
+
+    def take(self, count: int, word: np.dtype[np.unsignedinteger]) -> Array:
+        if word.itemsize > self._held.itemsize:
+            self._held = np.empty((2, 0), word)
+        if (kept := self._held.shape[1]) < count:
+            size = count + min(self._used // 4, _AHEAD * count, _MOST_AHEAD)
+            held = np.empty((2, size), self._held.dtype)
+            held[:, :kept], new = self._held, held[:, kept:]
+            for part in spans(size - kept, _PIECE):
+                new[:, part] = self._transfers.take(part.stop - part.start)
+            self._held = held
+        taken, self._held = self._held[:, :count], self._held[:, count:]
+        self._used += count
+        return taken.astype(word, copy=False)
 
 
 class Asker:
     def __init__(self, channel: Channel) -> None:
-        self._channel, self._transfers = channel, Receiver(channel)
+        self._channel, self._stock = channel, _Stock(Receiver(channel))
 
     def open_bits(self, wanted: Array, width: int) -> Flags:
         """table[wanted[row], row] for each row; False where it is NOTHING."""
@@ -40,7 +67,7 @@ class Asker:
     def _fetch(self, index: Array, width: int) -> Flags:
         flips, pad = [], np.zeros(len(index), _word(width))
         for digit in range(width.bit_length()):
-            choices, pads = _take(self._transfers, len(index), pad.dtype)
+            choices, pads = self._stock.take(len(index), pad.dtype)
             flips.append(np.packbits(choices != index >> digit & 1))
             pad ^= pads
         self._channel.send("lookup flips", np.array(flips))
@@ -53,7 +80,7 @@ class Asker:
 
 class Owner:
     def __init__(self, channel: Channel) -> None:
-        self._channel, self._transfers = channel, Sender(channel)
+        self._channel, self._stock = channel, _Stock(Sender(channel))
 
     def open_bits(self, table: Flags) -> None:
         """`table` has shape (width, rows)."""
@@ -64,7 +91,7 @@ class Owner:
 
     def _offer(self, table: Flags) -> None:
         (width, rows), word = table.shape, _word(len(table))
-        pads = [_take(self._transfers, rows, word) for _ in range(width.bit_length())]
+        pads = [self._stock.take(rows, word) for _ in range(width.bit_length())]
         masked, mask = np.packbits(table, axis=1), np.zeros(rows, word)
         flips = self._channel.recv("lookup flips", np.uint8, len(pads), masked.shape[1])
         for digit, (zero, one) in enumerate(pads):
@@ -73,14 +100,6 @@ class Owner:
         for entry, bits in enumerate(masked, 1):
             bits ^= np.packbits(mask & word.type(1 << entry) != 0)
         self._channel.send("lookup table", masked)
-
-
-def _take(transfers: Sender | Receiver, count: int, word: np.dtype[np.unsignedinteger]) -> Array:
-    """Transfers with their pads cut short."""
-    taken = np.empty((2, count), word)
-    for part in spans(count, _PIECE):
-        taken[:, part] = transfers.take(part.stop - part.start)
-    return taken
 
 
 def _word(width: int) -> np.dtype[np.unsignedinteger]:

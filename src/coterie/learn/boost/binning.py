@@ -9,13 +9,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coterie.arrays import Array, Bytes, Floats, Ints, kernel
+from coterie.arrays import Array, Bytes, Floats, Ints, kernel, spans
 from coterie.crypto.indicators import Indicators
 from coterie.data.table import Table
 from coterie.learn.boost.splits import Splits
 from coterie.learn.columns import Column
+from coterie.workers import own_threads
 
 MAX_BINS = 255  # with the missing ones, a byte
+_VALUES = 1 << 23  # binned at once, at some 60 bytes each
 
 
 @dataclass(frozen=True)
@@ -78,13 +80,19 @@ class Candidates:
     @classmethod
     def of(cls, table: Table, max_bin: int, agreed: Sequence[Bins] | None = None) -> "Candidates":
         """By default, the bins are cut to fit these rows."""
-        codes = np.zeros((len(table.schema.features), len(table)), np.uint8)
-        cuts: list[Bins] = []
-        for feature, name in enumerate(table.schema.features):
-            column = agreed[feature].column if agreed else Column.of(table, name)
+        names = list(table.schema.features)
+        codes = np.zeros((len(names), len(table)), np.uint8)
+
+        def cut(feature: int) -> Bins:
+            column = agreed[feature].column if agreed else Column.of(table, names[feature])
             values = column.values(table)
-            cuts.append(agreed[feature] if agreed else Bins.of(column, values, max_bin))
-            cuts[-1].write_codes(values, codes[feature])
+            bins = agreed[feature] if agreed else Bins.of(column, values, max_bin)
+            bins.write_codes(values, codes[feature])
+            return bins
+
+        cuts: list[Bins] = []
+        for some in spans(len(names), max(_VALUES // max(len(table), 1), 1)):
+            cuts += own_threads().map(cut, zip(range(some.start, some.stop)))
         found = [(i, *each) for i, bins in enumerate(cuts) for each in bins.ranges(max_bin)]
         *ranges, low, high = np.array(found, np.float64).reshape(-1, 5).T.copy()
         feature_of, firsts, lasts = np.array(ranges, np.int64)

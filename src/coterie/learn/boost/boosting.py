@@ -49,10 +49,12 @@ def boost(
     settings: BoostSettings,
     checkpoints: Checkpoints | None = None,
     widen: Callable[[Level], Level] = lambda root: root,
+    history: bool = True,
 ) -> tuple[Splits, Forest, History]:
     """The history goes on past the trees that early stopping keeps.
 
-    `widen` turns a root over own rows into one over all sites'.
+    `widen` turns a root over own rows into one over all sites'. Without `history`, the training
+    rows are not measured.
     """
     start = np.array(task.target.start)[:, None]
     outcomes = [task.training, *([task.validation] if task.validation else [])]
@@ -74,7 +76,9 @@ def boost(
         if own.validation is not None:
             walk(own.splits, Forest.of(trees[-len(start) :]), own.validation, partners, margins[1])
         for past, rows, margin in zip(measures, outcomes, margins, strict=True):
-            past.append(task.measure(rows, margin))
+            past.append(
+                task.measure(rows, margin) if history or rows is task.validation else np.nan
+            )
 
         patience, watched = settings.early_stopping_rounds, measures[-1]
         if not patience or done == 1 or task.improves(watched[-1], watched[state.kept - 1]):
@@ -91,5 +95,5 @@ def boost(
     ours = forest.owner == OWN  # these number candidates so far; keep only the ones in use
     renumbered = np.where(ours, np.cumsum(ours) - 1, forest.split)
     names = f"train {task.metric}", f"validation {task.metric}"
-    history = dict(zip(names, measures, strict=False))
-    return own.splits.take(forest.split[ours]), replace(forest, split=renumbered), history
+    measured = dict(zip(names, measures, strict=False))
+    return own.splits.take(forest.split[ours]), replace(forest, split=renumbered), measured

@@ -13,6 +13,7 @@ errors.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -30,11 +31,6 @@ class Challenge:
     constant: Ints  # (nodes,): added to every sum
     limit: Ints  # (nodes,): the smallest allowed side
     bar: Callable[[], Ints]  # the score to beat; asked for late, while the partner is still adding
-
-    def vectors(self, nodes: slice, rows: slice) -> Ints:
-        inside = self.node[rows] == np.arange(nodes.start, nodes.stop)[:, None]
-        vectors: Ints = self.words[rows] * inside
-        return vectors
 
 
 class Scales:
@@ -86,7 +82,7 @@ def centre(level: Level, widths: Widths) -> Challenge:
         level.node,
         scales.constant,
         scales.limit(_least_weight(level)),
-        bar=lambda: np.maximum(scales.score(level.best.gain), scales.floor),
+        bar=cache(lambda: np.maximum(scales.score(level.best.gain), scales.floor)),
     )
 
 

@@ -11,16 +11,18 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from coterie.arrays import Array, Bytes, Flags, Floats, Ints, kernel, spans
+from coterie.arrays import Array, Bytes, Flags, Floats, Ints, ceil_div, kernel, spans
 from coterie.crypto.indicators import Indicators
 from coterie.crypto.vectors import add_pair
 from coterie.learn.boost.settings import BoostSettings
+from coterie.workers import Threads, own_threads
 
 T = TypeVar("T")
 
 LEAST_GAIN = 1e-6  # XGBoost's, but relative to one row's worth, so that the label's unit is free
 _CELLS = 1 << 22  # of a histogram
-_ROWS = 1 << 17  # that stay in the cache while every feature adds them
+_ROWS = 1 << 18  # that stay in the cache while every feature adds them
+_THREADED, _TASKS = 1 << 23, 8  # additions that are worth threads, and the most that share them
 
 
 class _once(cached_property[T]):
@@ -77,13 +79,13 @@ class Level:
     def least_weight(self) -> Floats:
         """Of a side. Rounding must not refuse one that just suffices, nor pass an empty one."""
         slack = 1e-9 * self.totals.imag
-        return np.maximum(self.settings.min_child_weight - slack, slack)
+        return np.asarray(np.maximum(self.settings.min_child_weight - slack, slack))
 
     @property
     def weights(self) -> Floats:
         """Of each node as a leaf."""
         free = -self.totals.real / (self.totals.imag + self.settings.reg_lambda)
-        return np.minimum(np.maximum(free, self.bounds[0]), self.bounds[1])
+        return np.asarray(free.clip(*self.bounds))
 
     @_once
     def best(self) -> Best:
@@ -109,12 +111,18 @@ class Level:
         """The sums in each bin: (nodes, bins)."""
         places = np.full(self.count + 1, -1)
         places[nodes] = np.arange(len(nodes))
-        histograms = np.zeros((len(nodes), self.own.starts[-1]), np.complex128)
+        codes, starts = self.own.codes, self.own.starts
+        threads, shares = (own_threads(), _TASKS) if codes.size > _THREADED else (Threads(1), 1)
+        groups = spans(len(codes), 4 * ceil_div(len(codes), 4 * shares))
+        # A histogram for each group of features, or threads would contend for cache lines.
+        firsts = [starts[g.start : g.stop + 1] - starts[g.start] for g in groups]
+        sums = [np.zeros((len(nodes), each[-1]), np.complex128) for each in firsts]
         for part in spans(len(self.node), _ROWS):
             rows = np.flatnonzero((places >= 0).take(self.node[part])) + part.start
-            place, pairs = places.take(self.node.take(rows)), self.pairs.take(rows)
-            add_pairs(self.own.codes, self.own.starts, rows, place, pairs, histograms)
-        return histograms
+            given = rows, places.take(self.node.take(rows)), self.pairs.take(rows)
+            tasks = [(codes[g], firsts[i], *given, sums[i]) for i, g in enumerate(groups)]
+            list(threads.map(add_pairs, tasks))
+        return np.hstack(sums) if len(sums) > 1 else sums[0]
 
     def divide(self, divided: Flags, candidate: Ints, left: Flags) -> Self:
         """The next level, in which each of the `divided` nodes has two children in turn.
@@ -163,7 +171,7 @@ class Level:
 
 @kernel
 def add_pairs(
-    codes: Bytes, starts: Ints, rows: Ints, node: Ints, pairs: Array, histogram: Array
+    codes: Array, starts: Ints, rows: Ints, node: Ints, pairs: Array, histogram: Array
 ) -> None:
     """Four features take turns, since adding to one bin twice in a row stalls the processor."""
     width, fours = histogram.shape[1], len(codes) // 4 * 4

@@ -39,7 +39,7 @@ def train(
 
     # The model without partners is trained while we wait for them to prepare their columns.
     with ThreadPoolExecutor(1) as pool:
-        alone = pool.submit(boost, task, own, [], settings)
+        alone = pool.submit(boost, task, own, [], settings, history=False)
         meet = partial(SealedPartner, rows=len(table), outputs=len(task.target.start))
         partners = in_parallel(meet, list(links.channels.values()))
     splits, forest, history = boost(task, own, partners, settings, checkpoints)

@@ -1,6 +1,7 @@
 """Take rows from the roots of trees to their leaves, many trees at once."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +11,7 @@ from coterie.crypto.lookup import NOTHING
 from coterie.learn.boost.model import LEAF, OWN, Forest
 from coterie.learn.boost.splits import Splits, passes
 from coterie.progress import track
+from coterie.workers import Threads, own_threads
 
 _LANES = 1 << 17  # pairs of a tree and a row that are walked at once
 _QUIET_BATCHES = 8  # too quick for a progress bar
@@ -27,7 +29,6 @@ class Walker:
         # Every node gets a test. All rows pass a leaf's, and none a partner's.
         self._tests = _tests(splits, np.where(ours, forest.split, -1))
         self._tests[forest.owner == LEAF] = 0, -np.inf, np.inf, True
-        self._feature = self._tests["feature"].copy()
         partners = OWN + 1 + np.arange(forest.wins.shape[1])[:, None]
         self._wanted = np.where(forest.owner == partners, forest.split, NOTHING).astype(np.int32)
         self._left = forest.left.astype(np.int64)
@@ -43,27 +44,40 @@ class Walker:
 
         `credit` (outputs, own columns and then partners, rows) collects each step's change.
         """
-        forest, x = self._forest, _for_kernels(values)
-        for trees, rows in _batches(len(forest.root), margin.shape[1], bool(partners)):
-            wins = forest.wins[trees].max(axis=0)
-            node = np.repeat(forest.root[trees, None], rows.stop - rows.start, axis=1)
-            for depth in range(forest.wins.shape[2]):
-                left = np.zeros(node.size, np.bool_)
-                for place, partner in enumerate(partners):
-                    wanted = self._wanted[place].take(node.ravel())
-                    left |= partner.open_bits(wanted, int(wins[place, depth]))
-                parent = node if credit is None else node.copy()
-                _step(self._tests, self._left, x, rows.start, left.reshape(node.shape), node)
-                if credit is not None and credit.size:
-                    self._credit(credit[:, :, rows], trees.start, parent, node)
+        batches = _batches(len(self._forest.root), margin.shape[1], together=bool(partners))
+        in_order = partners or credit is not None or len(batches) == 1
+        descend = partial(self._leaves, _for_kernels(values), partners, credit)
+        reached = (Threads(1) if in_order else own_threads()).map(descend, batches)
+        for (trees, rows), found in zip(_tracked(batches), reached, strict=True):
             # Tree by tree, so that batching never changes a score.
-            for index, leaves in enumerate(forest.value.take(node), trees.start):
+            for index, leaves in enumerate(found, trees.start):
                 margin[index % len(margin), rows] += leaves
 
+    def _leaves(
+        self,
+        x: Floats,
+        partners: Sequence[Directions],
+        credit: Floats | None,
+        trees: slice,
+        rows: slice,
+    ) -> Floats:
+        forest, wins = self._forest, self._forest.wins[trees].max(axis=0)
+        node = np.repeat(forest.root[trees, None], rows.stop - rows.start, axis=1)
+        for depth in range(forest.wins.shape[2]):
+            left = np.zeros(node.size, np.bool_)
+            for place, partner in enumerate(partners):
+                wanted = self._wanted[place].take(node.ravel())
+                left |= partner.open_bits(wanted, int(wins[place, depth]))
+            parent = node if credit is None else node.copy()
+            _step(self._tests, self._left, x, rows.start, left.reshape(node.shape), node)
+            if credit is not None and credit.size:
+                self._credit(credit[:, :, rows], trees.start, parent, node)
+        return forest.value.take(node)
+
     def _credit(self, credit: Floats, first_tree: int, parent: Ints, node: Ints) -> None:
-        forest, (tree, row) = self._forest, np.indices(node.shape, sparse=True)
+        forest, tree, row = self._forest, np.arange(len(node))[:, None], np.arange(node.shape[1])
         owner, columns = forest.owner[parent], credit.shape[1] - forest.wins.shape[1]
-        source = np.where(owner > OWN, columns + owner - OWN - 1, self._feature[parent])
+        source = np.where(owner > OWN, columns + owner - OWN - 1, self._tests["feature"][parent])
         where = (first_tree + tree) % len(credit), source, row
         np.add.at(credit, where, forest.value[node] - forest.value[parent])
 
@@ -77,7 +91,7 @@ def walk(
 def offers(splits: Splits, wins: Ints, values: Floats) -> Iterator[Flags]:
     """A partner's directions for every row at all of its splits, in the order of `walk`."""
     firsts, x = (np.cumsum(wins) - wins.ravel()).reshape(wins.shape), _for_kernels(values)
-    for trees, rows in _batches(len(wins), values.shape[1], True):
+    for trees, rows in _tracked(_batches(len(wins), values.shape[1], together=True)):
         for counts, first in zip(wins[trees].T, firsts[trees].T, strict=True):
             slot = np.arange(counts.max())[:, None]
             tests = _tests(splits, np.where(slot < counts, first + slot, -1).ravel())
@@ -99,14 +113,17 @@ def _for_kernels(values: Floats) -> Floats:
     return np.ascontiguousarray(values) if len(values) else np.zeros((1, values.shape[1]))
 
 
-def _batches(trees: int, rows: int, together: bool) -> Iterator[tuple[slice, slice]]:
+def _batches(trees: int, rows: int, together: bool) -> list[tuple[slice, slice]]:
     """Parties that walk `together` take few trees at once, since each costs as the widest does."""
-    most = _LANES if together else _CACHED_ROWS
-    batches = [
+    most = _LANES if together else max(_CACHED_ROWS, _LANES // trees)
+    return [
         (some_trees, some_rows)
         for some_rows in spans(rows, most)
         for some_trees in spans(trees, _LANES // min(rows, most))
     ]
+
+
+def _tracked(batches: list[tuple[slice, slice]]) -> Iterator[tuple[slice, slice]]:
     return track(batches, "scoring") if len(batches) > _QUIET_BATCHES else iter(batches)
 
 
