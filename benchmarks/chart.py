@@ -38,7 +38,7 @@ def draw(figures: dict[str, Figure], path: Path) -> None:
     canvas = Canvas(figsize=(7, 0.8 + 0.3 * len(ratios)), layout="constrained")
     axes = canvas.subplots()
     bars = axes.barh(list(ratios), list(ratios.values()), color="#2b6cb0")
-    axes.bar_label(bars, lambda ratio: f"{ratio:.{int(ratio < 10)}f}×", padding=3)
+    axes.bar_label(bars, fmt=lambda ratio: f"{ratio:.{int(ratio < 10)}f}×", padding=3)
     axes.set_title("Speed, as a multiple of SecretFlow's on the same machine", loc="left", size=11)
     axes.set(xticks=[], xmargin=0.08)
     axes.invert_yaxis()
