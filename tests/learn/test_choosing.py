@@ -29,7 +29,7 @@ def packed(widths, s, a):
     ("rows", "shape"),
     [
         *((10, (3000, 1)), (10**6, (70, 9)), (10**8, (900, 2))),
-        *((10**5, (5, 1600)), (10**8, (1600, 4)), (10**3, (700, 12)), (10**5, (1, 9000))),
+        *((10**5, (9, 1600)), (10**8, (3000, 4)), (10**3, (1000, 12)), (10**5, (1, 12_000))),
     ],
 )
 def test_the_circuit_equals_its_twin(rows, shape):
@@ -69,10 +69,10 @@ def test_scores_are_within_three_units_of_the_exact_ones():
 
 
 def test_scouting_keeps_nearly_all_of_the_best_gain():
-    frame, rng = mixed_frame(40_000).with_row_index("id"), np.random.default_rng(0)
+    frame, rng = mixed_frame(80_000).with_row_index("id"), np.random.default_rng(0)
     features = ["age", "spend", "visits", "score", "colour"]
     matrix = Candidates.of(Table(frame, id="id", columns=features), 32).matrix
-    order, widths, nodes = scouting.arranged(matrix, 8), choosing.Widths.for_rows(1), 100
+    order, widths, nodes = scouting.arranged(matrix, 8), choosing.Widths.for_rows(1), 200
     assert set(order) == set(range(len(matrix)))
     left = np.array([matrix.column(j) for j in order]).reshape(len(order), nodes, -1)
     y = frame["amount"].to_numpy().reshape(nodes, -1)

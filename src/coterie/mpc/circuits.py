@@ -3,13 +3,15 @@
 A triple multiplies one bit by a whole vector, so each circuit is written as a few wide choices.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from coterie.arrays import Array, Words, ceil_div
 from coterie.mpc.gates import Gates, to_bits
 from coterie.mpc.supply import MAX_WIDTH
 
-_COMPARISONS_A_ROUND = 2500  # cost about as much as waiting for a few rounds
+_TRIPLES_A_COMPARISON = 20
 
 
 def add(gates: Gates, x: Array, y: Array) -> Array:
@@ -128,13 +130,29 @@ def argmax(gates: Gates, scores: Array, labels: Array) -> tuple[Array, Array]:
     width, _, lanes = scores.shape
     field = np.concatenate([scores, labels])
     while (entries := field.shape[1]) > 1:
-        # Large heats take fewer rounds but more comparisons: use them once the field is small.
-        heats = ceil_div(entries, max(2, min(16, 2 * _COMPARISONS_A_ROUND // (entries * lanes))))
+        heats = _plan(entries, lanes, gates.round_cost)[1]
         size = ceil_div(entries, heats)
         padded = np.zeros((len(field), heats * size, lanes), np.bool_)
         padded[:, :entries] = field
         field = _heat(gates, padded.reshape(-1, heats, size, lanes).swapaxes(1, 2), width)
     return field[:width, 0], field[width:, 0]
+
+
+@lru_cache(1 << 12)
+def _plan(entries: int, lanes: int, round_cost: int) -> tuple[int, int]:
+    """The cheapest tournament's cost in triples, and its first number of heats.
+
+    Large heats take fewer rounds, but more comparisons.
+    """
+    if entries == 1:
+        return 0, 1
+    options = []
+    for most in (2, 3, 5, 9, 17, 33, 65):
+        size = ceil_div(entries, heats := ceil_div(entries, most))
+        triples = _TRIPLES_A_COMPARISON * lanes * heats * size * (size - 1) // 2
+        rounds = 5 + (size - 2).bit_length()
+        options.append((triples + rounds * round_cost + _plan(heats, lanes, round_cost)[0], heats))
+    return min(options)
 
 
 def _heat(gates: Gates, field: Array, width: int) -> Array:

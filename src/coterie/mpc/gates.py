@@ -14,8 +14,10 @@ from coterie.mpc.supply import Supply
 
 
 class Gates:
-    def __init__(self, supply: Supply) -> None:
+    def __init__(self, supply: Supply, far: bool = False) -> None:
+        """Between parties that are `far` apart, circuits spend more triples to save rounds."""
         self._supply, self._group = supply, supply.group
+        self.round_cost = 160_000 if far else 10_000  # triples that take as long as a round
         self.first, self.public = supply.group.first, supply.group.public
 
     def invert(self, wires: Array) -> Array:

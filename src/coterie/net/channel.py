@@ -11,7 +11,7 @@ import math
 import struct
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
@@ -146,6 +146,7 @@ def _items(value: object) -> int:
     return max(len(value), 1) if isinstance(value, list | dict) else 1
 
 
+@lru_cache(1024)
 def _header(tag: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
     if dtype.kind not in "uif":
         raise TypeError(f"only numbers travel, not {dtype}")

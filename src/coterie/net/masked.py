@@ -21,6 +21,8 @@ MASKED = frozenset(
         *("dealt key", "correction"),
         # The two legs of a secure sum
         *("masked part", "sum of parts"),
+        # The link's own timing
+        "ping",
         # A salted hash
         "audit head",
     }

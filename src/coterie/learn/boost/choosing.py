@@ -36,8 +36,8 @@ class Widths:
 
     @classmethod
     def for_rows(cls, rows: int) -> "Widths":
-        log = max((rows - 1).bit_length(), 17)
-        return cls(s=log + 4, a=log + 2, exponent=4 if log == 17 else 5)
+        log = max((rows - 1).bit_length(), 13)
+        return cls(s=log + 4, a=log + 2, exponent=4 if log <= 17 else 5)
 
     @property
     def total(self) -> int:

@@ -32,6 +32,7 @@ from coterie.learn.boost.walk import offers
 from coterie.mpc.gates import Gates, from_bits
 from coterie.mpc.pair import PairSupply
 from coterie.net.channel import Channel
+from coterie.net.distance import is_far
 from coterie.progress import track
 from coterie.store.checkpoints import Arrays, Checkpoints
 
@@ -45,7 +46,7 @@ class SealedPartner:
         channel.send_count("trees a round", outputs)
         self.open_bits = lookup.Asker(channel).open_bits
         if self.candidates:
-            self._gates = Gates(PairSupply(channel, first=True))
+            self._gates = Gates(PairSupply(channel, first=True), is_far(channel))
             self._product = product.Guest(channel, rows, self.candidates, self._widths.total)
 
     def contest(self, challenge: Challenge) -> Ints:
@@ -86,7 +87,7 @@ class SealedHost:
         self._outputs = channel.recv_count("trees a round", MAX_CLASSES)
         self._lookup = lookup.Owner(channel)
         if len(own.matrix):
-            self._gates = Gates(PairSupply(channel, first=False))
+            self._gates = Gates(PairSupply(channel, first=False), is_far(channel))
             ranges = {key: getattr(own.matrix, key)[order] for key in ("feature", "first", "last")}
             scored = replace(own.matrix, **ranges)
             self._product = product.Host(channel, scored, self._widths.total)
