@@ -84,7 +84,9 @@ CASES = {
 def measure(case: Case, options: Options, folder: Path) -> Iterator[Figure]:
     warm = folder / "warm"
     warm.mkdir()
-    _run(_lay_out(replace(case, slow=False), warm, 2_000, 1), warm, "command")  # compiles kernels
+    _run(
+        _lay_out(replace(case, slow=False), warm, min(options.max_rows, 2_000), 1), warm, "command"
+    )  # compiles kernels
     case = _lay_out(case, folder, options.max_rows, options.max_units)
     with slow_link() if case.slow else nullcontext():
         peers = {
