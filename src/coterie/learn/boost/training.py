@@ -37,12 +37,12 @@ def train(
         wins = SealedHost(links.channels[identity["label_holder"]], own, settings).help(checkpoints)
         return Part(manifest(target=None), *tally(wins, own.splits, settings.max_depth))
 
-    # The model without partners is trained while we wait for them to prepare their columns.
+    # The model without partners is trained on the side, since we often wait for them.
     with ThreadPoolExecutor(1) as pool:
         alone = pool.submit(boost, task, own, [], settings, history=False)
         meet = partial(SealedPartner, rows=len(table), outputs=len(task.target.start))
         partners = in_parallel(meet, list(links.channels.values()))
-    splits, forest, history = boost(task, own, partners, settings, checkpoints)
+        splits, forest, history = boost(task, own, partners, settings, checkpoints)
     for partner in partners:
         partner.keep(len(forest.root))
     target = task.target.model_copy(update={"history": history})
