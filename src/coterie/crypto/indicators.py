@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from coterie.arrays import Array, Bytes, Flags, Ints, kernel
-from coterie.crypto.lines import load, plus, store
+from coterie.crypto.lines import add, load
 from coterie.crypto.vectors import LANES, aligned_zeros
 
 TOGETHER = 8  # features that take turns: adding to one bin twice in a row stalls the processor
@@ -61,12 +61,14 @@ class Indicators:
         sums: Array = below[start + self.last + 1] - below[start + self.first]
         return sums
 
-    def empty_histogram(self) -> Ints:
-        return aligned_zeros(int(self.starts[-1]), LANES)
+    def empty_histogram(self, lanes: int = LANES) -> Ints:
+        """With one cache line for each bin, or two if `lanes` need them."""
+        return aligned_zeros(int(self.starts[-1]), LANES if lanes <= LANES else 2 * LANES)
 
     def add_rows(self, start: int, values: Ints, histogram: Ints) -> None:
-        """Add values (up to LANES, n), which belong to the rows from `start`, to their bins."""
-        _add_rows(self.codes, self.starts, start, values, aligned_zeros(_TILE, LANES), histogram)
+        """Add values (lanes, n), which belong to the rows from `start`, to their bins."""
+        tile = aligned_zeros(_TILE, histogram.shape[1])
+        _add_rows(self.codes, self.starts, start, values, tile, histogram)
 
     def plain_product(self, vectors: Array) -> Array:
         """The plain twin of the private product: (vectors, rows) to (vectors, columns)."""
@@ -79,17 +81,23 @@ def _add_rows(
     codes: Bytes, starts: Ints, start: int, values: Ints, tile: Ints, histogram: Ints
 ) -> None:
     total = min(values.shape[1], codes.shape[1] - start)  # padding rows belong to no bin
+    lines = histogram.shape[1] // LANES
+    places = np.empty((TOGETHER, _TILE + 16), np.uint32)  # padded, to spread over the cache
     for offset in range(0, total, _TILE):
         count = min(_TILE, total - offset)
-        for lane in range(len(values)):
-            source = values[lane, offset:]
-            for i in range(count):
-                tile[np.uint64(i), np.uint64(lane)] = source[np.uint64(i)]
-        first = np.uint64(start + offset)
+        for i in range(count):
+            for lane in range(len(values)):
+                tile[np.uint64(i), np.uint64(lane)] = values[np.uint64(lane), np.uint64(offset + i)]
         for group in range(0, len(codes), TOGETHER):
-            bins, firsts = codes[group : group + TOGETHER], starts[group:]
+            features = len(codes[group : group + TOGETHER])
+            for j in range(features):
+                bins, first = codes[group + j, start + offset :], starts[group + j]
+                for i in range(count):
+                    places[np.uint64(j), np.uint64(i)] = lines * (first + bins[np.uint64(i)])
             for i in range(count):
-                line, row = load(tile, i), first + np.uint64(i)
-                for j in range(len(bins)):
-                    place = firsts[j] + bins[j, row]
-                    store(histogram, place, plus(load(histogram, place), line))
+                left, right = load(tile, lines * i), load(tile, lines * i + lines - 1)
+                for j in range(features):
+                    place = places[np.uint64(j), np.uint64(i)]
+                    add(histogram, place, left)
+                    if lines == 2:
+                        add(histogram, place + 1, right)

@@ -44,5 +44,14 @@ def store(_: Any, array: Any, row: Any, line: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def add(_: Any, array: Any, row: Any, line: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        place = _row(context, builder, signature, args)
+        builder.store(builder.add(builder.load(place, align=8), args[2]), place, align=8)
+
+    return types.void(array, types.int64, _LINE), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def plus(_: Any, left: Any, right: Any) -> Any:
     return _LINE(_LINE, _LINE), lambda _context, builder, _signature, args: builder.add(*args)

@@ -21,6 +21,7 @@ noise under the same secret, so only the two classes send, and they send each ta
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 
 import numpy as np
@@ -38,14 +39,12 @@ from coterie.workers import own_threads, own_workers
 MAX_COLUMNS = 100_000
 _COLUMNS = 16  # of the hint, in one message
 _HINT_IN_MEMORY = 1 << 30
-_VECTORS = LANES // 2  # in one message: each has a low and a top word
-_BLOCKS = 4  # in one message
+_VECTORS = LANES  # in one message: their low and top words fill two cache lines
+_BLOCKS = 3  # in one message, which then fits a frame
 _CARRY = 256  # blocks, whose low words add up to under 2^60
-_BINS = 4  # transformed at once
-_SECRETS = (
-    32,
-    256,
-)  # prepared at once, as they share tables: the least but for the first, and most
+_AT_ONCE = 16  # polynomials transformed together
+_SQUARE = 4  # or as many blocks of as many bins
+_SECRETS = (64, 256)  # the least and most prepared at once, but for the first: they share tables
 
 
 class _Side:
@@ -70,8 +69,9 @@ class Guest(_Side):
     def __init__(self, channel: Channel, rows: int, columns: int, bits: int) -> None:
         super().__init__(channel, rows, columns, bits)
         limbs = ring.limbs_for(self._planes, N)
-        a = ring.public(self._seed, range(self._blocks + 1), self._planes, limbs)
-        self._a, self._a_key = [self._workers.keep(a[s]) for s in self._shards], a[-1:].copy()
+        public = partial(ring.public, self._seed, planes=self._planes, limbs=limbs)
+        self._a = [self._workers.keep(public(range(s.start, s.stop))) for s in self._shards]
+        self._a_key = public(range(self._blocks, self._blocks + 1))
         self._hint = _storage((columns, self._planes, N))
         for part in track(spans(columns, _COLUMNS), "preparing columns"):
             self._hint[part] = self._recv("hint", part.stop - part.start)
@@ -148,12 +148,13 @@ class Host(_Side):
         )
         histograms = self._workers.map(_bin_sums, tasks)
         for which in groups:
-            total = matrix.empty_histogram()
+            size = which.stop - which.start
+            total = matrix.empty_histogram(2 * size)
             for shard in self._shards:
                 total += next(histograms)
                 if shard.stop % _CARRY < shard.stop - shard.start:
                     ring.carry(total.reshape(-1, 2), self._planes)
-            sums[which] += matrix.range_sums(total).T.reshape(_VECTORS, 2, -1)[: len(sums[which])]
+            sums[which] += matrix.range_sums(total).T[: 2 * size].reshape(size, 2, -1)
         return ring.payloads(sums, self._bits).view(np.uint64)
 
     def _ciphertext(self, shard: slice, which: slice) -> list[Bytes]:
@@ -214,14 +215,14 @@ def _hint_of_feature(
 ) -> Bytes:
     """H_j for the columns of one feature: sum by bin, then by range, then blind."""
     below = np.zeros((last.max() + 2, *adjoints.shape[1:]), np.complex128)
-    for blocks in spans(len(adjoints) - 1, _BLOCKS):
-        for bins in spans(len(below) - 1, _BINS):
+    for blocks in spans(len(adjoints) - 1, _SQUARE):
+        for bins in spans(len(below) - 1, _SQUARE):
             marks = ring.indicator_spectra(codes[_rows_of(blocks, len(codes))], bins)
             ring.add_products(marks, adjoints[blocks], below[1:][bins])
     for code in range(1, len(below)):
         below[code] += below[code - 1]
     hint = np.empty((len(first), planes, N), np.uint8)
-    for part in spans(len(hint), _BINS):
+    for part in spans(len(hint), _SQUARE):
         total = below[last[part] + 1]
         total -= below[first[part]]
         ring.add_products(ternary.spectra(blinds[part])[:, None], adjoints[-1:], total)
@@ -232,13 +233,14 @@ def _hint_of_feature(
 def _masks(secrets: Array, a: Array, planes: int) -> Bytes:
     """a_b·s + e (blocks, secrets, planes, N), from spectra."""
     wire = np.empty((len(a), len(secrets), planes, N), np.uint8)
-    for block, out in zip(a, wire, strict=True):
-        ring.noisy(secrets[:, None] * block, planes, out)
+    for blocks in spans(len(a), max(_AT_ONCE // len(secrets), 1)):
+        products = (a[blocks, None] * secrets[:, None]).reshape(-1, *a.shape[1:])
+        ring.noisy(products, planes, wire[blocks].reshape(-1, planes, N))
     return wire
 
 
 def _bin_sums(matrix: Indicators, ciphertext: list[Bytes]) -> Ints:
-    histogram = matrix.empty_histogram()
+    histogram = matrix.empty_histogram(2 * ciphertext[0].shape[1])
     for block, wire in enumerate(chain.from_iterable(ciphertext)):
         matrix.add_rows(block * N, ring.coefficients(wire).reshape(-1, N), histogram)
     return histogram

@@ -9,7 +9,7 @@ import numpy as np
 from coterie.arrays import Array, Bytes, Ints, kernel, spans
 from coterie.crypto import ring
 from coterie.crypto.aes import Stream
-from coterie.crypto.lines import load, plus, store
+from coterie.crypto.lines import add, load, plus, store
 from coterie.crypto.ring import N
 from coterie.crypto.vectors import LANES, aligned_zeros
 
@@ -70,7 +70,7 @@ def _dots(values: Ints, secrets: Bytes, tables: Ints, sums: Ints) -> None:
                     store(tables, code + size, plus(line, up))
                     store(tables, code + 2 * size, plus(line, down))
         for j in range(len(sums)):
-            total = load(sums, j)
-            for table in range(_TABLES):
+            total = load(tables, secrets[step, j, 0])
+            for table in range(1, _TABLES):
                 total = plus(total, load(tables, table * _CODES + secrets[step, j, table]))
-            store(sums, j, total)
+            add(sums, j, total)
