@@ -49,13 +49,16 @@ def test_normalise(width):
     assert_array_equal(from_bits(result[7:]), np.where(large, length - width + 15, 0))
 
 
-def test_a_public_table_is_read_at_a_shared_index():
+@pytest.mark.parametrize("copies", [1, 20])
+def test_a_public_table_is_read_at_a_shared_index(copies):
     values = np.random.default_rng(0).integers(0, 1000, 512)
     table = circuits.PublicTable(values, 6)
     found = on_shares(
-        lambda g, x: table.read(g, circuits.monomials(g, x[:6]), x[6:]), np.arange(512), width=9
+        lambda g, x: table.read(g, circuits.monomials(g, x[:6]), circuits.monomials(g, x[6:])),
+        np.tile(np.arange(512), copies),
+        width=9,
     )
-    assert_array_equal(from_bits(found), values)
+    assert_array_equal(from_bits(found), np.tile(values, copies))
 
 
 @pytest.mark.parametrize("shape", [(1, 3), (2, 1), (17, 2), (700, 1), (333, 40)])

@@ -21,6 +21,7 @@ noise under the same secret, so only the two classes send, and they send each ta
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import chain, islice
 
@@ -54,6 +55,10 @@ class _Side:
         self._seed, self._workers = joint_seed(channel), own_workers()
         self._shards = spans(self._blocks, _BLOCKS * self._workers.grain)  # of blocks
         self._prepared = 0
+
+    def working_ahead(self) -> AbstractContextManager[None]:
+        """Both sides enter this round other work on the channel, whose waits they may then use."""
+        return nullcontext()
 
     def _next_batch(self, wanted: int) -> int:
         least, most = _SECRETS

@@ -82,6 +82,14 @@ def normalise(gates: Gates, x: Array, exponent_bits: int, mantissa_bits: int) ->
 
 def monomials(gates: Gates, x: Array) -> Array:
     """The AND of every subset of x's bits. Any function of x is an XOR of some of these."""
+    half, lanes = len(x) // 2, x[0].size * (1 if x.dtype == np.bool_ else 64)
+    if len(x) == 2 * half and lanes * (2**half - 2) < (half - 1) * gates.round_cost:
+        # Halves side by side take more triples, and fewer rounds.
+        low, high = monomials(gates, np.stack([x[:half], x[half:]], axis=1)).swapaxes(0, 1)
+        grid = np.empty((2**half, *low.shape), x.dtype)
+        grid[0], grid[:, 0] = low, high
+        grid[1:, 1:] = gates.keep(low[1:], np.repeat(high[1:, None], len(low) - 1, axis=1))
+        return grid.reshape(-1, *x.shape[1:])
     terms = np.stack([gates.invert(np.zeros_like(x[0])), x[0]])
     for bit in x[1:]:
         terms = np.concatenate([terms, bit[None], gates.keep(bit, terms[1:])])
@@ -89,21 +97,23 @@ def monomials(gates: Gates, x: Array) -> Array:
 
 
 class PublicTable:
-    """A table to be read at a shared index."""
+    """A table to be read at a shared index, which comes as the `monomials` of two parts."""
 
     def __init__(self, values: Array, low_bits: int) -> None:
-        self.values, self.low_bits = values, low_bits
-        bits = to_bits(values, int(values.max()).bit_length()).reshape(-1, 2**low_bits)
-        for place in range(low_bits):  # from truth tables to polynomials over GF(2)
+        self.values, self._highs = values, len(values) >> low_bits
+        bits = to_bits(values, int(values.max()).bit_length())
+        for place in range(len(values).bit_length() - 1):  # from truth tables to polynomials
             halves = bits.reshape(len(bits), -1, 2, 2**place)
             halves[:, :, 1] ^= halves[:, :, 0]
-        self._polynomials = [np.flatnonzero(row) for row in bits]
+        self._polynomials = [np.flatnonzero(row) for row in bits.reshape(-1, 2**low_bits)]
 
-    def read(self, gates: Gates, low_monomials: Array, high: Array) -> Array:
-        """The entry whose index has those monomials in its low bits and `high` above them."""
-        found = np.array([np.bitwise_xor.reduce(low_monomials[t]) for t in self._polynomials])
-        for bit in high:
-            found = gates.choose(bit, found[1::2], found[0::2])
+    def read(self, gates: Gates, low: Array, high: Array) -> Array:
+        """`high` may have more monomials than the table needs."""
+        factors = np.array([np.bitwise_xor.reduce(low[terms]) for terms in self._polynomials])
+        factors = factors.reshape(-1, self._highs, *low.shape[1:])
+        if self._highs > 1:
+            factors[:, 1:] = gates.keep(high[1 : self._highs], factors[:, 1:])
+        found: Array = np.bitwise_xor.reduce(factors, axis=1)
         return found
 
 

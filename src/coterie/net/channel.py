@@ -11,6 +11,7 @@ import math
 import struct
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, lru_cache
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -50,6 +51,8 @@ class Channel:
         self.pipe, self.peer = pipe, peer
         self.bytes_sent = self.bytes_received = 0
         self.opened = Counter[tuple[str, Way]]()
+        self._idle_work: Callable[[], None] | None = None
+        self._unread: Callable[[], None] | None = None
 
     def count_opening(self, what: str, values: int, *ways: Way) -> None:
         if values and what not in MASKED:
@@ -78,12 +81,36 @@ class Channel:
     ) -> NDArray[Any]:
         """Send `array` and receive its like, frame for frame, so neither side's queue fills."""
         self.count_opening(tag, array.size if values is None else values, "to")
-        outgoing = _frames(tag, array)
-        theirs = self._collect(tag, array.dtype, array.shape if shape is None else shape, outgoing)
+        outgoing, expected = _frames(tag, array), array.shape if shape is None else shape
+        if self._idle_work and shape is None and array.nbytes <= CHUNK:
+            self._put(next(outgoing))
+            self._catch_up()
+            self._idle_work()
+            unread, self._unread = self._unread, None  # it follows the message that we wait for
+            theirs = self._collect(tag, array.dtype, expected, outgoing)
+            self._unread = unread
+        else:
+            theirs = self._collect(tag, array.dtype, expected, outgoing)
         self.count_opening(tag, theirs.size if values is None else values, "from")
         for frame in outgoing:
             self._put(frame)
         return theirs
+
+    @contextmanager
+    def filling_waits(self, work: Callable[[], None]) -> Iterator[None]:
+        """Call `work` within each short exchange, once our part is sent. At one end it may `send` a
+        message that opens nothing, for which the other end's calls `recv_later`."""
+        self._idle_work = work
+        try:
+            yield
+        finally:
+            self._idle_work = None
+
+    def recv_later(self, tag: str, dtype: DTypeLike, *shape: int) -> NDArray[Any]:
+        """An array that is filled when we next wait for any message."""
+        array = np.empty(shape, dtype)
+        self._unread = lambda: np.copyto(array, self.recv(tag, dtype, *shape))
+        return array
 
     def send_count(self, tag: str, count: int) -> None:
         self.send(tag, np.array([count], np.uint64))
@@ -121,6 +148,11 @@ class Channel:
         self.pipe.put(frame)
         self.bytes_sent += len(frame)
 
+    def _catch_up(self) -> None:
+        if read := self._unread:
+            self._unread = None
+            read()
+
     def _collect(
         self, tag: str, dtype: np.dtype[Any], shape: tuple[int, ...], outgoing: Iterator[bytes]
     ) -> NDArray[Any]:
@@ -129,6 +161,7 @@ class Channel:
         for start in range(0, max(size, 1), CHUNK):
             if (ours := next(outgoing, None)) is not None:
                 self._put(ours)
+            self._catch_up()
             frame, part = self.pipe.get(), body[start : start + CHUNK]
             if len(frame) != len(prefix) + len(part) or not frame.startswith(prefix):
                 raise self.refusal(tag)

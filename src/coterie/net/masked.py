@@ -13,7 +13,7 @@ MASKED = frozenset(
         # The equality test
         *("blinded once", "blinded twice"),
         # Encrypted products
-        *("hint", "keys", "ciphertext"),
+        *("hint", "keys", "ciphertext", "early ciphertext"),
         # Arithmetic on shares
         *("and", "masked bits", "masked values", "masked factors"),
         *("masked columns", "masked operand"),

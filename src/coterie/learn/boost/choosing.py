@@ -70,7 +70,7 @@ def _tables(exponent_bits: int) -> tuple[circuits.PublicTable, circuits.PublicTa
     rarity = -np.log2(4 * side * (1 - side))
     return (
         circuits.PublicTable(np.rint(UNIT * log).astype(np.int64), _MANTISSA),
-        circuits.PublicTable(np.rint(UNIT * rarity).astype(np.int64), exponent_bits + 2),
+        circuits.PublicTable(np.rint(UNIT * rarity).astype(np.int64), _MANTISSA),
     )
 
 
@@ -143,10 +143,13 @@ def best_of(
     s, a = np.delete(floats, _MANTISSA, axis=0).swapaxes(0, 1)
 
     log_table, rarity_table = _tables(widths.exponent)
-    low = rarity_table.low_bits
-    terms = circuits.monomials(gates, np.stack([s[:low], a[1 : 1 + low]], axis=1))
-    log = np.concatenate([log_table.read(gates, terms[:, 0], s[:0]), s[_MANTISSA:]])
-    rarity = rarity_table.read(gates, terms[:, 1], a[1 + low :])
+    # Rarity's index is a without its last bit.
+    indices = np.zeros((3 * _MANTISSA, total.shape[1]), np.uint64)
+    indices[:_MANTISSA], indices[_MANTISSA : _MANTISSA + len(a) - 1] = s[:_MANTISSA], a[1:]
+    terms = circuits.monomials(gates, indices.reshape(3, _MANTISSA, -1).swapaxes(0, 1))
+    of_s, *of_a = terms.swapaxes(0, 1)
+    log = np.concatenate([log_table.read(gates, of_s, of_s), s[_MANTISSA:]])
+    rarity = rarity_table.read(gates, *of_a)
 
     # One adder for both: a + (2^width - limit) carries exactly when a reaches the limit.
     headroom = pack(np.tile(to_bits(-limit, len(log)), candidates))

@@ -20,7 +20,7 @@ from dataclasses import replace
 import numpy as np
 
 from coterie.arrays import Flags, Ints
-from coterie.crypto import lookup, product
+from coterie.crypto import far_product, lookup, product
 from coterie.learn.boost.centring import Challenge
 from coterie.learn.boost.choosing import Widths
 from coterie.learn.boost.features import Features
@@ -46,8 +46,9 @@ class SealedPartner:
         channel.send_count("trees a round", outputs)
         self.open_bits = lookup.Asker(channel).open_bits
         if self.candidates:
-            self._gates = Gates(PairSupply(channel, first=True), is_far(channel))
-            self._product = product.Guest(channel, rows, self.candidates, self._widths.total)
+            self._gates = Gates(PairSupply(channel, first=True), far := is_far(channel))
+            kind = far_product.Guest if far and rows <= far_product.MAX_ROWS else product.Guest
+            self._product = kind(channel, rows, self.candidates, self._widths.total)
 
     def contest(self, challenge: Challenge) -> Ints:
         count = len(challenge.limit)
@@ -56,7 +57,8 @@ class SealedPartner:
         sums += challenge.constant.view(np.uint64)[:, None]
         unknown = np.zeros((2, self.candidates), np.bool_)
         inputs = (sums, unknown, challenge.limit, challenge.bar())
-        score, self._entry = best_on_shares(self._gates, self._widths, *inputs)
+        with self._product.working_ahead():
+            score, self._entry = best_on_shares(self._gates, self._widths, *inputs)
         scores: Ints = from_bits(self._gates.open_to_us("best score", score))
         return scores
 
@@ -87,10 +89,12 @@ class SealedHost:
         self._outputs = channel.recv_count("trees a round", MAX_CLASSES)
         self._lookup = lookup.Owner(channel)
         if len(own.matrix):
-            self._gates = Gates(PairSupply(channel, first=False), is_far(channel))
+            self._gates = Gates(PairSupply(channel, first=False), far := is_far(channel))
             ranges = {key: getattr(own.matrix, key)[order] for key in ("feature", "first", "last")}
             scored = replace(own.matrix, **ranges)
-            self._product = product.Host(channel, scored, self._widths.total)
+            ahead = far and scored.rows <= far_product.MAX_ROWS
+            kind = far_product.Host if ahead else product.Host
+            self._product = kind(channel, scored, self._widths.total)
 
     def help(self, checkpoints: Checkpoints) -> list[list[Win]]:
         """What we won in each tree that the model keeps."""
@@ -120,7 +124,8 @@ class SealedHost:
     def _level(self, count: int, permitted: Flags) -> Ints:
         matrix, unknown = self._own.matrix, np.zeros(count, np.int64)
         inputs = (self._product.shares(count), permitted[:, self._order], unknown, unknown)
-        score, entry = best_on_shares(self._gates, self._widths, *inputs)
+        with self._product.working_ahead():
+            score, entry = best_on_shares(self._gates, self._widths, *inputs)
         self._gates.open_to(self._channel.peer, "best score", score)
 
         won = self._channel.recv("nodes won", np.uint8, count) != 0
