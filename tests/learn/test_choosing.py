@@ -42,13 +42,13 @@ def test_the_circuit_equals_its_twin(rows, shape):
     theirs = sums.view(np.uint64) - ours
     guest, host = run_pair(
         lambda c: scouting.best_on_shares(
-            Gates(PairSupply(c, True)), widths, ours, permitted & False, limit, bar
+            Gates(PairSupply(c, True)), widths, ours, permitted & False, limit, bar, 2
         ),
         lambda c: scouting.best_on_shares(
-            Gates(PairSupply(c, False)), widths, theirs, permitted, nothing, nothing
+            Gates(PairSupply(c, False)), widths, theirs, permitted, nothing, nothing, 2
         ),
     )
-    plain = scouting.best_in_plain(widths, sums, permitted, limit, bar)
+    plain = scouting.best_in_plain(widths, sums, permitted, limit, bar, 2)
     for left, right, expected in zip(guest, host, plain, strict=True):
         assert_array_equal(from_bits(left ^ right), expected)
 
@@ -84,7 +84,8 @@ def test_scouting_keeps_nearly_all_of_the_best_gain():
     sums = packed(widths, (s * 2**widths.s).astype(int) // 2, (a * (2**widths.a - 1)).astype(int))
     nothing = np.zeros(nodes, np.int64)
     inputs = sums, np.ones((2, len(order)), bool), widths.limit_of(nothing), nothing
-    found, best = (way.best_in_plain(widths, *inputs)[0] for way in (scouting, choosing))
+    found, _ = scouting.best_in_plain(widths, *inputs, turn=0)
+    best, _ = choosing.best_in_plain(widths, *inputs)
     kept = 2.0 ** ((found - best) / choosing.UNIT)
     print(f"kept {kept.mean():.3f} of the best gain on average, {kept.min():.3f} at worst")
     assert sums.size >= scouting.LARGE

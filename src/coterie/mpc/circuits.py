@@ -125,7 +125,8 @@ def pick(gates: Gates, one_hot: Array, table: Words) -> Words:
     padded.reshape(lanes, entries, -1)[..., :size] = table
     wanted = np.broadcast_to(-one_hot.T.astype(np.uint64)[..., None], padded.shape[:3])
     kept = np.bitwise_xor.reduce(gates.keep(wanted, np.moveaxis(padded, 3, 0)), axis=2)
-    return np.moveaxis(kept, 0, 2).reshape(lanes, -1)[:, :size]
+    picked: Words = np.moveaxis(kept, 0, 2).reshape(lanes, -1)[:, :size]
+    return picked
 
 
 def public_labels(gates: Gates, labels: Array, lanes: int) -> Array:

@@ -37,7 +37,10 @@ def training(label_holder: bool, settings: BoostSettings, validating: bool) -> D
             ),
         ),
         by_partner=(
-            told("How many candidate splits a partner has.", "candidates"),
+            told(
+                "How many candidate splits a partner has, counting any that it repeats.",
+                "candidates",
+            ),
             told(
                 "For each node, the rounded gain of each partner that beats the label holder's "
                 "best.",

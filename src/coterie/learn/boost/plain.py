@@ -29,7 +29,7 @@ class PlainPartner:
         self._order = arranged(own.matrix, max_depth)
         self.trees: list[list[Win]] = []
         self._won: list[Win] = []
-        self._depth = self._round_start = 0
+        self._depth = self._round_start = self._rounds = 0
         self._validation: PlainDirections | None = None
 
     def contest(self, challenge: Challenge) -> Ints:
@@ -39,7 +39,7 @@ class PlainPartner:
             np.add.at(histogram, (start + codes, challenge.node), challenge.words)
         sums = matrix.range_sums(histogram).T[:count, self._order] + challenge.constant[:, None]
         permitted = self._own.permitted(len(self.trees))[:, self._order]
-        inputs = (sums, permitted, challenge.limit, challenge.bar())
+        inputs = (sums, permitted, challenge.limit, challenge.bar(), self._rounds)
         scores, self._entry = best_in_plain(Widths.for_rows(matrix.rows), *inputs)
         return scores
 
@@ -63,3 +63,4 @@ class PlainPartner:
 
     def end_round(self, go_on: bool) -> None:
         self._round_start, self._validation = len(self.trees), None
+        self._rounds += 1

@@ -1,9 +1,9 @@
 """Step 4 for a large level: score every fourth candidate, then the winner's neighbours.
 
-Neighbouring thresholds gain alike, so this keeps nearly all of the best gain for a quarter of the
-work. Both stages are `choosing`'s circuit, and the first one's winner stays in shares. Nothing is
-opened here. Which candidates are neighbours stays with their owner too: it puts every one in a run
-of four, and repeats those that have too few neighbours.
+Neighbours send nearly the same rows left, so this keeps nearly all of the best gain for a quarter
+of the work. Both stages are `choosing`'s circuit, and the first one's winner stays in shares.
+Nothing is opened here. Which candidates are neighbours stays with their owner too: it puts every
+one in a run of four, and repeats those that have too few neighbours.
 """
 
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from coterie.mpc.gates import Gates, to_bits
 
 LARGE = 6000  # nodes times candidates, from which a second stage saves more than it costs
 _RUN, _SCOUT = 4, 1  # a window's length, and its scout's place in it
-_WIDEST = 1 / 8  # of the rows lie between a run's thresholds, at most
+_WIDEST = 1 / 8  # of the rows, at most, go different ways at the candidates of a run
 _LABEL_BITS = MAX_COLUMNS.bit_length()
 _MARKS = 46  # bits that a score leaves of one triple
 
@@ -33,8 +33,9 @@ def arranged(matrix: Indicators, max_depth: int) -> Ints:
     order = np.concatenate([run[np.arange(_RUN) * len(run) // _RUN] for run in _runs(matrix)])
     if len(order) > MAX_COLUMNS:
         raise CoterieError(
-            f"These columns make {len(order):,} candidate splits, where a category counts as "
-            f"{_RUN}, and the limit is {MAX_COLUMNS:,}. Lower max_bin, or drop columns."
+            f"These columns make {len(order):,} candidate splits, where one with no close "
+            f"neighbour counts {_RUN} times, and the limit is {MAX_COLUMNS:,}. "
+            "Lower max_bin, or drop columns."
         )
     return order
 
@@ -42,26 +43,25 @@ def arranged(matrix: Indicators, max_depth: int) -> Ints:
 def _runs(matrix: Indicators) -> Iterator[Ints]:
     sizes = zip(matrix.codes, np.diff(matrix.starts), strict=True)
     rows = matrix.range_sums(np.concatenate([np.bincount(c, minlength=size) for c, size in sizes]))
-    nested = (np.diff([matrix.feature, matrix.first, matrix.last]).T == (0, 0, 1)).all(axis=1)
+    follows = (np.diff(matrix.feature) == 0) & (np.diff(matrix.last) == 1)
     start = 0
     for at in range(1, len(matrix)):
-        if (
-            at - start == _RUN
-            or not nested[at - 1]
-            or rows[at] - rows[start] > _WIDEST * matrix.rows
-        ):
+        # Thresholds hold each other's rows, and categories do not.
+        nested = matrix.first[at] == matrix.first[start]
+        apart = rows[at] - rows[start] if nested else rows[start : at + 1].sum()
+        if at - start == _RUN or not follows[at - 1] or apart > _WIDEST * matrix.rows:
             yield np.arange(start, at)
             start = at
     yield np.arange(start, len(matrix))
 
 
 def best_on_shares(
-    gates: Gates, widths: Widths, sums: Words, permitted: Flags, limit: Ints, bar: Ints
+    gates: Gates, widths: Widths, sums: Words, permitted: Flags, limit: Ints, bar: Ints, turn: int
 ) -> tuple[Array, Array]:
-    """As `choosing.best_on_shares`, for candidates that are `arranged`."""
+    """As `choosing.best_on_shares`, for candidates that are `arranged`. `turn` counts rounds."""
     if sums.size < LARGE:
         return choosing.best_on_shares(gates, widths, sums, permitted, limit, bar)
-    entries, allowed = _windows(sums.shape, permitted)
+    entries, allowed = _windows(sums.shape, permitted, turn)
     # A candidate's record: the two addends of its sum, then its entry below what is permitted.
     records = np.zeros((*entries.shape, 3), np.uint64)
     records[..., int(gates.first)] = _gather(sums, entries)
@@ -87,7 +87,7 @@ def _two_stages(
     nodes, count = records.shape[:2]
     base, places = next((b, p) for p in range(1, 9) if (b := _root(count, p)) * p <= _MARKS)
     digits = np.unravel_index(np.append(0, np.arange(count)), (base,) * places)
-    marks = sum(1 << digit + base * place for place, digit in enumerate(digits))
+    marks = np.sum([1 << digit + base * place for place, digit in enumerate(digits)], axis=0)
     labels = np.repeat(gates.public(to_bits(marks, base * places))[..., None], nodes, axis=2)
     _, winner = best(records[:, :, _SCOUT], np.zeros_like(bar), labels)
 
@@ -101,12 +101,12 @@ def _two_stages(
 
 
 def best_in_plain(
-    widths: Widths, sums: Ints, permitted: Flags, limit: Ints, bar: Ints
+    widths: Widths, sums: Ints, permitted: Flags, limit: Ints, bar: Ints, turn: int
 ) -> tuple[Ints, Ints]:
     """The twin of `best_on_shares`, bit for bit."""
     if sums.size < LARGE:
         return choosing.best_in_plain(widths, sums, permitted, limit, bar)
-    entries, allowed = _windows(sums.shape, permitted)
+    entries, allowed = _windows(sums.shape, permitted, turn)
     windows, nodes = _gather(sums, entries), np.arange(len(sums))
     scouts = windows[..., _SCOUT], allowed[..., _SCOUT], limit, np.zeros_like(bar)
     chosen = np.maximum(choosing.best_in_plain(widths, *scouts)[1] - 1, 0)
@@ -115,11 +115,11 @@ def best_in_plain(
     return scores, entries[nodes, chosen, place - 1] * (place > 0)
 
 
-def _windows(shape: tuple[int, ...], permitted: Flags) -> tuple[Ints, Flags]:
+def _windows(shape: tuple[int, ...], permitted: Flags, turn: int) -> tuple[Ints, Flags]:
     """Entries (nodes, windows, _RUN), and what `permitted` says of each. Every run has one scout,
-    whose place in it varies by node and depth, so that no threshold is always passed over."""
+    whose place in it varies by node, depth and round, so that none is passed over for long."""
     nodes, candidates = shape
-    first = (np.arange(nodes) + nodes.bit_length()) % _RUN - _SCOUT
+    first = (np.arange(nodes) + nodes.bit_length() + turn) % _RUN - _SCOUT
     flat = first[:, None] + np.arange(_RUN * ceil_div(candidates, _RUN))
     found = (flat % candidates).reshape(nodes, -1, _RUN)
     return found + 1, permitted[:, found]
@@ -132,4 +132,4 @@ def _gather(sums: Array, entries: Ints) -> Array:
 def _root(count: int, degree: int) -> int:
     """The least base in which so many digits can tell `count` things apart."""
     base = int(count ** (1 / degree))
-    return base + (base**degree < count)
+    return base + int(base**degree < count)

@@ -40,8 +40,9 @@ from coterie.store.checkpoints import Arrays, Checkpoints
 class SealedPartner:
     """The guest's side."""
 
-    def __init__(self, channel: Channel, rows: int, outputs: int) -> None:
-        self._channel, self._widths = channel, Widths.for_rows(rows)
+    def __init__(self, channel: Channel, rows: int, outputs: int, done: int) -> None:
+        """`done` counts the rounds of an earlier run."""
+        self._channel, self._widths, self._done = channel, Widths.for_rows(rows), done
         self.candidates = channel.recv_count("candidates", product.MAX_COLUMNS)
         channel.send_count("trees a round", outputs)
         self.open_bits = lookup.Asker(channel).open_bits
@@ -56,7 +57,7 @@ class SealedPartner:
         sums = self._product.node_shares(count, challenge.words, challenge.node)
         sums += challenge.constant.view(np.uint64)[:, None]
         unknown = np.zeros((2, self.candidates), np.bool_)
-        inputs = (sums, unknown, challenge.limit, challenge.bar())
+        inputs = (sums, unknown, challenge.limit, challenge.bar(), self._done)
         with self._product.working_ahead():
             score, self._entry = best_on_shares(self._gates, self._widths, *inputs)
         scores: Ints = from_bits(self._gates.open_to_us("best score", score))
@@ -73,6 +74,7 @@ class SealedPartner:
 
     def end_round(self, go_on: bool) -> None:
         self._channel.send_count("go on", go_on)
+        self._done += 1
 
     def keep(self, trees: int) -> None:
         self._channel.send_count("trees kept", trees)
@@ -101,7 +103,8 @@ class SealedHost:
         own, trees = self._own, _read_wins(checkpoints.saved, checkpoints.done * self._outputs)
         rounds = range(checkpoints.done + 1, self._settings.n_estimators + 1)
         for done in track(rounds, "growing trees"):
-            newest = [self._tree(own.permitted(len(trees) + i)) for i in range(self._outputs)]
+            permitted = (own.permitted(len(trees) + i) for i in range(self._outputs))
+            newest = [self._tree(some[:, self._order], done - 1) for some in permitted]
             trees += newest
             if own.validation is not None:
                 splits, wins = tally(newest, own.splits, self._settings.max_depth)
@@ -112,18 +115,20 @@ class SealedHost:
             checkpoints.after(done, lambda: _wins_as_arrays(trees))  # noqa: B023
         return trees[: self._channel.recv_count("trees kept", len(trees))]
 
-    def _tree(self, permitted: Flags) -> list[Win]:
+    def _tree(self, permitted: Flags, turn: int) -> list[Win]:
         wins: list[Win] = []
         depth, most = 0, min(len(self._own.matrix), 1)
         while count := self._channel.recv_count("nodes", most):
-            wins += [Win(depth, int(candidate)) for candidate in self._level(count, permitted)]
+            wins += [
+                Win(depth, int(candidate)) for candidate in self._level(count, permitted, turn)
+            ]
             depth += 1
             most = min(2 * count, self._own.matrix.rows) if depth < self._settings.max_depth else 0
         return wins
 
-    def _level(self, count: int, permitted: Flags) -> Ints:
+    def _level(self, count: int, permitted: Flags, turn: int) -> Ints:
         matrix, unknown = self._own.matrix, np.zeros(count, np.int64)
-        inputs = (self._product.shares(count), permitted[:, self._order], unknown, unknown)
+        inputs = (self._product.shares(count), permitted, unknown, unknown, turn)
         with self._product.working_ahead():
             score, entry = best_on_shares(self._gates, self._widths, *inputs)
         self._gates.open_to(self._channel.peer, "best score", score)

@@ -40,7 +40,9 @@ def train(
     # The model without partners is trained on the side, since we often wait for them.
     with ThreadPoolExecutor(1) as pool:
         alone = pool.submit(boost, task, own, [], settings, history=False)
-        meet = partial(SealedPartner, rows=len(table), outputs=len(task.target.start))
+        meet = partial(
+            SealedPartner, rows=len(table), outputs=len(task.target.start), done=checkpoints.done
+        )
         partners = in_parallel(meet, list(links.channels.values()))
         splits, forest, history = boost(task, own, partners, settings, checkpoints)
     for partner in partners:
