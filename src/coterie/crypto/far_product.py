@@ -20,7 +20,7 @@ from coterie.crypto.ring import N
 from coterie.net.channel import Channel
 
 MAX_ROWS = 1 << 20  # beyond this, the waits are too small a share of the time
-_VECTORS_AHEAD, _PIECES_AHEAD = 32, 400  # a piece takes about 5 ms at 100 Mbit/s
+_VECTORS_AHEAD, _PIECES_AHEAD = 32, 400  # a piece takes about 4 ms at 100 Mbit/s
 
 
 class _Stock:
