@@ -14,6 +14,12 @@ def random_matrix(rng, rows, features=3, bins=7, columns=20):
     return Indicators(codes, np.sort(rng.integers(0, features, columns)), first, last)
 
 
+def assert_adds_up(ours, theirs, expected, bits):
+    """With the narrowest gap, up to one sum in 30,000 is off by one."""
+    errors = (ours + theirs).view(np.int64) - expected << 64 - bits >> 64 - bits
+    assert abs(errors).max() <= 1 and abs(errors).sum() <= (4 if bits in (40, 46) else 0)
+
+
 def shares(matrix, batches, bits, traffic=None):
     def guest(channel):
         side = product.Guest(channel, matrix.rows, len(matrix), bits)
@@ -27,15 +33,15 @@ def shares(matrix, batches, bits, traffic=None):
 
 
 @pytest.mark.parametrize(
-    ("rows", "bits", "columns"), [(1, 40, 1), (4096, 40, 300), (4097, 46, 20), (21_000, 64, 20)]
+    ("rows", "bits", "columns"),
+    [(1, 40, 1), (4096, 40, 300), (4097, 46, 20), (99, 20, 9), (5000, 57, 9), (21_000, 64, 20)],
 )
 def test_shares_add_up_to_the_plain_product(rows, bits, columns):
     rng = np.random.default_rng(rows)
     matrix = random_matrix(rng, rows, columns=columns)
-    batches = [rng.integers(-(2**63), 2**63, (count, rows)) for count in (1, 2, 9, 4)]
+    batches = [rng.integers(-(2**63), 2**63, (count, rows)) for count in (1, 2, 19, 4)]
     ours, theirs = shares(matrix, batches, bits)
-    expected = matrix.plain_product(np.vstack(batches)).view(np.uint64)
-    assert_array_equal(ours + theirs << 64 - bits, expected << 64 - bits)
+    assert_adds_up(ours, theirs, matrix.plain_product(np.vstack(batches)), bits)
 
 
 def test_a_large_hint_is_mapped_from_disk(monkeypatch):
@@ -51,8 +57,21 @@ def test_equal_vectors_and_equal_blocks_never_look_alike():
         wire = np.frombuffer(b"".join(f[64:] for f in frames if len(f) > ring.N), np.uint8)
         words = ring.coefficients(wire.reshape(-1, ring.planes_for(40), ring.N).copy())
         # A reused secret or public block would leave two polynomials equal up to small noise.
-        assert len(np.unique(words[:, 1, 0] >> 8)) == len(words) > 1
+        assert len(np.unique(words[:, -1, 0] >> 8)) == len(words) > 1
         assert abs(np.unpackbits(wire).mean() - 0.5) < 0.005
+
+
+def test_sums_are_off_by_one_as_rarely_as_stated():
+    rng = np.random.default_rng(0)
+    codes, (feature, last) = (
+        rng.integers(0, 200, (10, ring.N), np.uint8),
+        np.divmod(np.r_[:2000], 200),
+    )
+    ours, theirs = shares(
+        Indicators(codes, feature, 0 * last, last), [np.zeros((1500, ring.N), int)], 39
+    )
+    stated = ours.size * 2.6 * (ring.N + 5461) ** 0.5 / 2**25
+    assert 0 < np.count_nonzero(ours + theirs << 25) < 2 * stated
 
 
 def test_vectors_can_be_given_by_node():
@@ -63,8 +82,7 @@ def test_vectors_can_be_given_by_node():
         lambda link: product.Guest(link, matrix.rows, len(matrix), 40).node_shares(11, words, node),
         lambda link: product.Host(link, matrix, 40).shares(11),
     )
-    expected = matrix.plain_product(words * (node == np.c_[:11])).view(np.uint64)
-    assert_array_equal(ours + theirs << 24, expected << 24)
+    assert_adds_up(ours, theirs, matrix.plain_product(words * (node == np.c_[:11])), 40)
 
 
 class Repeating(workers.Threads):
@@ -80,7 +98,7 @@ def test_messages_depend_neither_on_workers_nor_on_repeated_tasks(monkeypatch):
     for kind in workers.Threads(1), workers.Threads(3), Repeating(2):
         monkeypatch.setattr(product, "own_workers", lambda kind=kind, **_: kind)
         ours, theirs = shares(matrix, [vectors], 40, traffic := {})
-        assert_array_equal((ours + theirs) % 2**40, matrix.plain_product(vectors))
+        assert_adds_up(ours, theirs, matrix.plain_product(vectors), 40)
         sizes.append({way: [len(frame) for frame in frames] for way, frames in traffic.items()})
     assert sizes[0] == sizes[1] == sizes[2]
 
@@ -101,7 +119,7 @@ def test_inner_products_with_secrets_equal_plain_ones():
     assert np.bincount(signs.ravel() + 1) / signs.size == pytest.approx([1 / 3] * 3, abs=0.007)
 
 
-@pytest.mark.parametrize("planes", range(9, 14))
+@pytest.mark.parametrize("planes", range(8, 14))
 def test_every_split_into_limbs_is_the_same_polynomial(planes):
     wire = np.random.default_rng(planes).integers(0, 256, (2, planes, ring.N), np.uint8)
     for limbs in range(ring.limbs_for(planes, ring.N), 7):

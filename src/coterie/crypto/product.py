@@ -12,7 +12,7 @@ With public a_b (one for each block of N rows) and a', and ā(X) = a(1/X):
 The host sees ring-LWE samples under a secret used once, and learns only how many vectors there are.
 The guest sees columns masked by ring-LWE samples, and learns only how many there are. Nothing is
 opened. The shares add up mod 2^bits, except that a sum is off by one with probability at most about
-2.6·√(rows + 5461) / Δ, where Δ >= 2^32; nobody may retry on that. Secrets are never saved.
+2.6·√(rows + 5461) / Δ, where Δ >= 2^25; nobody may retry on that. Secrets are never saved.
 
 The functions at the end are tasks for a party's own `workers`. A task that is run again draws new
 noise under the same secret, so only the two classes send, and they send each task's one result.
@@ -21,7 +21,6 @@ noise under the same secret, so only the two classes send, and they send each ta
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import chain, islice
 
@@ -40,8 +39,7 @@ from coterie.workers import own_threads, own_workers
 MAX_COLUMNS = 100_000
 _COLUMNS = 16  # of the hint, in one message
 _HINT_IN_MEMORY = 1 << 30
-_VECTORS = LANES  # in one message: their low and top words fill two cache lines
-_BLOCKS = 3  # in one message, which then fits a frame
+_BLOCKS = 3  # in one message
 _CARRY = 256  # blocks, whose low words add up to under 2^60
 _AT_ONCE = 16  # polynomials transformed together
 _SQUARE = 4  # or as many blocks of as many bins
@@ -54,11 +52,8 @@ class _Side:
         self._planes, self._blocks = ring.planes_for(bits), ceil_div(rows, N)
         self._seed, self._workers = joint_seed(channel), own_workers()
         self._shards = spans(self._blocks, _BLOCKS * self._workers.grain)  # of blocks
-        self._prepared = 0
-
-    def working_ahead(self) -> AbstractContextManager[None]:
-        """Both sides enter this round other work on the channel, whose waits they may then use."""
-        return nullcontext()
+        self._words, self._prepared = ring.words_for(self._planes), 0
+        self._together = 2 * LANES // self._words  # vectors in one message: two cache lines a row
 
     def _next_batch(self, wanted: int) -> int:
         least, most = _SECRETS
@@ -104,7 +99,7 @@ class Guest(_Side):
         while len(self._unused) < count:
             self._prepare(count)
         secrets, ours = zip(*(self._unused.popleft() for _ in range(count)), strict=True)
-        groups = spans(count, _VECTORS)
+        groups = spans(count, self._together)
         spectra = (ternary.spectra(np.array(secrets[which])) for which in groups)
         tasks = ((group, a, self._planes) for group in spectra for a in self._a)
         for index, wire in enumerate(self._workers.map(_masks, tasks)):
@@ -138,13 +133,13 @@ class Host(_Side):
             self._workers.keep(matrix.some_rows(_rows_of(shard, matrix.rows)))
             for shard in self._shards
         ]
-        self._unused = deque[Ints]()  # for each of the guest's secrets, <r_j, k> (2, columns)
+        self._unused = deque[Ints]()  # for each of the guest's secrets, <r_j, k> (words, columns)
 
     def shares(self, count: int) -> Words:
         """(count, columns)."""
         while len(self._unused) < count:
             self._prepare(count)
-        groups, matrix = spans(count, _VECTORS), self._matrix
+        groups, matrix = spans(count, self._together), self._matrix
         sums = np.array([self._unused.popleft() for _ in range(count)])
         tasks = (
             (part, self._ciphertext(shard, which))
@@ -153,13 +148,13 @@ class Host(_Side):
         )
         histograms = self._workers.map(_bin_sums, tasks)
         for which in groups:
-            size = which.stop - which.start
-            total = matrix.empty_histogram(2 * size)
+            lanes = self._words * (which.stop - which.start)
+            total = matrix.empty_histogram(lanes)
             for shard in self._shards:
                 total += next(histograms)
                 if shard.stop % _CARRY < shard.stop - shard.start:
-                    ring.carry(total.reshape(-1, 2), self._planes)
-            sums[which] += matrix.range_sums(total).T[: 2 * size].reshape(size, 2, -1)
+                    ring.carry(total.reshape(-1, self._words), self._planes)
+            sums[which] += matrix.range_sums(total).T[:lanes].reshape(-1, *sums.shape[1:])
         return ring.payloads(sums, self._bits).view(np.uint64)
 
     def _ciphertext(self, shard: slice, which: slice) -> list[Bytes]:
@@ -245,7 +240,8 @@ def _masks(secrets: Array, a: Array, planes: int) -> Bytes:
 
 
 def _bin_sums(matrix: Indicators, ciphertext: list[Bytes]) -> Ints:
-    histogram = matrix.empty_histogram(2 * ciphertext[0].shape[1])
+    _, vectors, planes, _ = ciphertext[0].shape
+    histogram = matrix.empty_histogram(vectors * ring.words_for(planes))
     for block, wire in enumerate(chain.from_iterable(ciphertext)):
         matrix.add_rows(block * N, ring.coefficients(wire).reshape(-1, N), histogram)
     return histogram

@@ -1,14 +1,14 @@
 """Arithmetic in Z_q[X] / (X^N + 1), for the private product. Parameters live here.
 
-    N = 4096, q = 2^(8·planes) from 2^72 to 2^104, ternary secrets, centred binomial noise (η = 21)
+    N = 4096, q = 2^(8·planes) from 2^64 to 2^104, ternary secrets, centred binomial noise (η = 21)
 
 At q = 2^104 the lattice estimator gives 131 bits of classical security, and the 2024 homomorphic
 encryption security guidelines allow q up to 2^106. A smaller q is only harder to attack.
 
-A coefficient is two words: `top`, its upper 64 bits, and `low`, the rest. A payload takes the upper
-bits of `top`, and the gap below it absorbs the noise. Products are float64 FFTs on limbs, and fail
-rather than round wrongly. On the wire a polynomial is `planes` times N bytes: the top words, then
-each byte of the low ones.
+A coefficient is a word, `top`, for its upper 64 bits, and if q is larger, a word, `low`, for the
+rest. A payload takes the upper bits of `top`, and the gap below it absorbs the noise. Products are
+float64 FFTs on limbs, and fail rather than round wrongly. On the wire a polynomial is `planes`
+times N bytes: the top words, then each byte of the low ones.
 """
 
 import math
@@ -21,7 +21,7 @@ from coterie.crypto.aes import Stream, derive_key
 from coterie.crypto.vectors import popcount
 
 N, ETA = 4096, 21
-_LEAST_GAP = 32
+_LEAST_GAP = 25  # bits: docs/scale.md says how often a sum is then off by one
 _HALF = N // 2
 _TWIST = np.exp(1j * np.pi * np.arange(_HALF) / N)
 _UNTWIST = (_TWIST.conj() / _HALF).view(np.float64)
@@ -30,7 +30,11 @@ _MAX_RESIDUAL = 0.25
 
 def planes_for(bits: int) -> int:
     """Bytes in a coefficient that carries `bits`. Whole words get a gap of 40, for dense sums."""
-    return 13 if bits == 64 else max(ceil_div(bits + _LEAST_GAP, 8), 9)
+    return 13 if bits == 64 else max(ceil_div(bits + _LEAST_GAP, 8), 8)
+
+
+def words_for(planes: int) -> int:
+    return ceil_div(planes, 8)
 
 
 def limbs_for(planes: int, terms: int) -> int:
@@ -51,7 +55,7 @@ def public(seed: bytes, blocks: range, planes: int, limbs: int) -> Array:
 
 def limb_spectra(wire: Bytes, limbs: int) -> Array:
     """(n, planes, N) to the spectra (n, limbs, N / 2) of signed limbs, the lowest first."""
-    low, top = coefficients(wire).swapaxes(0, 1)
+    low, top = coefficients(wire).swapaxes(0, 1)[[0, -1]]
     width, below = ceil_div(8 * wire.shape[1], limbs), _low_bits(wire.shape[1])
     digits, carry = np.empty((len(wire), limbs, N)), 0
     for place in range(limbs):
@@ -104,21 +108,25 @@ def tops(wire: Bytes) -> Ints:
 
 
 def coefficients(wire: Bytes) -> Ints:
-    """(n, planes, N) to (n, 2, N): the low and the top words."""
+    """(n, planes, N) to (n, words, N): any low words, and the top ones."""
+    if wire.shape[1] == 8:
+        return words(wire)[:, None]
     out = np.empty((len(wire), 2, N), np.int64)
     _unpack(words(wire), wire, out)
     return out
 
 
 def carry(sums: Ints, planes: int) -> None:
-    """Keep sums (n, 2) of low words from overflowing."""
-    sums[:, 1] += sums[:, 0] >> _low_bits(planes)
-    sums[:, 0] &= (1 << _low_bits(planes)) - 1
+    """Move what low words hold beyond their bits to the top ones, in sums (n, words, ...)."""
+    if below := _low_bits(planes):
+        sums[:, 1] += sums[:, 0] >> below
+        sums[:, 0] &= (1 << below) - 1
 
 
 def payloads(sums: Ints, bits: int) -> Ints:
-    """Round down sums (n, 2, ...) of low and of top words."""
-    found: Ints = sums[:, 1] + (sums[:, 0] >> _low_bits(planes_for(bits))) >> 64 - bits
+    """Round down sums (n, words, ...), which are used up."""
+    carry(sums, planes_for(bits))
+    found: Ints = sums[:, -1] >> 64 - bits
     return found
 
 

@@ -42,14 +42,15 @@ def by_table(codes: Bytes) -> Bytes:
 
 
 def dots(wire: Bytes, secrets: Bytes) -> Ints:
-    """Inner products (polynomials, 2, secrets) of low and top words, for secrets `by_table`."""
-    found = np.empty((len(wire), 2, secrets.shape[1]), np.int64)
+    """Inner products (polynomials, words, secrets), for secrets `by_table`."""
+    words = ring.words_for(wire.shape[1])
+    found = np.empty((len(wire), words, secrets.shape[1]), np.int64)
     tables = aligned_zeros(_TABLES * _CODES, LANES)
-    for part in spans(len(wire), LANES // 2):
+    for part in spans(len(wire), LANES // words):
         values = ring.coefficients(wire[part]).reshape(-1, N)
         sums = aligned_zeros(secrets.shape[1], LANES)
         _dots(values, secrets, tables, sums)
-        found[part] = sums.T[: len(values)].reshape(-1, 2, len(sums))
+        found[part] = sums.T[: len(values)].reshape(-1, words, len(sums))
     return found
 
 
