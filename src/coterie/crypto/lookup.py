@@ -5,12 +5,17 @@ masked by bit `j` of one pad from each transfer, the one that the binary digits 
 pad bit masks an entry with the same set of others, and the asker lacks at least one pad of every
 entry but its own. Semi-honest.
 
+While a tree's levels are full, which both sides can see, a node's digits are its parent's and one
+more. So each level adds one transfer to those before, and uses bits of their pads that are fresh.
+
 The asker learns one bit for each row, or none where it asks for none. The owner learns nothing.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from coterie.arrays import Array, Flags, spans
+from coterie.arrays import Array, Bytes, Flags, Ints, spans
 from coterie.crypto.transfers import Receiver, Sender
 from coterie.net.channel import Channel
 
@@ -20,6 +25,11 @@ _ROWS = 1 << 20  # in one exchange
 _PIECE = 1 << 15  # transfers taken at once: a piece that spans two refills is copied
 _AHEAD, _MOST_AHEAD = 32, 1 << 22  # requests like the last one, and transfers
 _HAS_DIGIT = [np.uint64(sum(1 << j for j in range(64) if j >> digit & 1)) for digit in range(6)]
+# Node j has the children 2j and 2j + 1. These are the nodes under each depth's turns to the right.
+_TURNS = [
+    np.uint64(sum((j >> j.bit_length() - 2 - turn & 1) << j for j in range(2 << turn, 32)))
+    for turn in range(4)
+]
 
 
 class _Stock:
@@ -48,6 +58,21 @@ class _Stock:
         return taken.astype(word, copy=False)
 
 
+class _Descent:
+    """What one side keeps while rows go down a tree."""
+
+    def __init__(self, rows: int) -> None:
+        self.depth, self._taken, self.pads = -1, 0, np.zeros(rows, np.uint32)
+
+    def step(self, held: Flags) -> range | None:
+        """The turns that still need a transfer, or None if this level is no case for them."""
+        self.depth += 1
+        if not (0 < self.depth <= len(_TURNS) and len(held) == 1 << self.depth and held.any()):
+            return None
+        turns, self._taken = range(self._taken, self.depth), self.depth
+        return turns
+
+
 class Asker:
     def __init__(self, channel: Channel) -> None:
         self._channel, self._stock = channel, _Stock(Receiver(channel))
@@ -60,22 +85,38 @@ class Asker:
         for entries in spans(width, _ENTRIES):
             inside = (wanted >= entries.start) & (wanted < entries.stop)
             index = (wanted.astype(np.uint8) + np.uint8((1 - entries.start) % 256)) * inside
-            for rows in spans(len(wanted), _ROWS):
-                found[rows] |= self._fetch(index[rows], entries.stop - entries.start)
+            count = entries.stop - entries.start
+            digits, pads = range(count.bit_length()), np.zeros(len(wanted), _word(count))
+            found |= self._fetch(index, np.arange(1, count + 1), digits, pads)
         return found
 
-    def _fetch(self, index: Array, width: int) -> Flags:
-        flips, pad = [], np.zeros(len(index), _word(width))
-        for digit in range(width.bit_length()):
-            choices, pads = self._stock.take(len(index), pad.dtype)
-            flips.append(np.packbits(choices != index >> digit & 1))
-            pad ^= pads
-        self._channel.send("lookup flips", np.array(flips))
-        chosen = np.packbits(index == np.arange(1, width + 1, dtype=np.uint8)[:, None], axis=1)
-        mask = np.packbits(pad >> index & 1 != 0)
-        table = self._channel.recv("lookup table", np.uint8, *chosen.shape)
-        bits = np.bitwise_or.reduce((table ^ mask) & chosen)
-        return np.unpackbits(bits, count=len(index)).view(np.bool_)
+    def open_level(self, node: Ints, held: Flags) -> Flags:
+        """Each row's bit at its node, if that is `held`. Call it for each level in turn."""
+        if len(held) == 1:
+            self._descent = _Descent(len(node))
+        if (turns := self._descent.step(held)) is None:
+            slots = np.append(np.where(held, np.cumsum(held) - 1, NOTHING), NOTHING)
+            return self.open_bits(slots.take(node), int(held.sum()))
+        self._channel.count_opening("directions", len(node), "from")
+        index, entries = node.astype(np.uint8) + len(held), np.flatnonzero(held) + len(held)
+        digits = [self._descent.depth - 1 - turn for turn in turns]
+        return self._fetch(index, entries, digits, self._descent.pads)
+
+    def _fetch(self, indices: Bytes, entries: Ints, digits: Sequence[int], pads: Array) -> Flags:
+        found = np.empty(len(indices), np.bool_)
+        for rows in spans(len(indices), _ROWS):
+            index, pad, flips = indices[rows], pads[rows], []
+            for digit in digits:
+                choices, chosen_pads = self._stock.take(len(index), pad.dtype)
+                flips.append(np.packbits(choices != index >> digit & 1))
+                pad ^= chosen_pads
+            self._channel.send("lookup flips", np.array(flips))
+            chosen = np.packbits(index == entries.astype(np.uint8)[:, None], axis=1)
+            mask = np.packbits(pad >> index & 1 != 0)
+            table = self._channel.recv("lookup table", np.uint8, *chosen.shape)
+            bits = np.bitwise_or.reduce((table ^ mask) & chosen)
+            found[rows] = np.unpackbits(bits, count=len(index))
+        return found
 
 
 class Owner:
@@ -86,20 +127,34 @@ class Owner:
         """`table` has shape (width, rows)."""
         self._channel.count_opening("directions", table.shape[1] if len(table) else 0, "to")
         for entries in spans(len(table), _ENTRIES):
-            for rows in spans(table.shape[1], _ROWS):
-                self._offer(table[entries, rows])
+            count = entries.stop - entries.start
+            ones, masks = _HAS_DIGIT[: count.bit_length()], np.zeros(table.shape[1], _word(count))
+            self._offer(table[entries], np.arange(1, count + 1), ones, masks)
 
-    def _offer(self, table: Flags) -> None:
-        (width, rows), word = table.shape, _word(len(table))
-        pads = [self._stock.take(rows, word) for _ in range(width.bit_length())]
-        masked, mask = np.packbits(table, axis=1), np.zeros(rows, word)
-        flips = self._channel.recv("lookup flips", np.uint8, len(pads), masked.shape[1])
-        for digit, (zero, one) in enumerate(pads):
-            flipped = -np.unpackbits(flips[digit], count=rows).astype(word)
-            mask ^= zero ^ (zero ^ one) & (flipped ^ _HAS_DIGIT[digit].astype(word))
-        for entry, bits in enumerate(masked, 1):
-            bits ^= np.packbits(mask & word.type(1 << entry) != 0)
-        self._channel.send("lookup table", masked)
+    def open_level(self, table: Flags, held: Flags) -> None:
+        """`table` has the nodes that are `held`."""
+        if len(held) == 1:
+            self._descent = _Descent(table.shape[1])
+        if (turns := self._descent.step(held)) is None:
+            self.open_bits(table)
+            return
+        self._channel.count_opening("directions", table.shape[1], "to")
+        ones = [_TURNS[turn] for turn in turns]
+        self._offer(table, np.flatnonzero(held) + len(held), ones, self._descent.pads)
+
+    def _offer(self, table: Flags, entries: Ints, ones: list[np.uint64], masks: Array) -> None:
+        """For each new transfer, `ones` marks the entries that its second pad masks."""
+        for rows in spans(len(masks), _ROWS):
+            mask, word = masks[rows], masks.dtype
+            pads = [self._stock.take(len(mask), word) for _ in ones]
+            masked = np.packbits(table[:, rows], axis=1)
+            flips = self._channel.recv("lookup flips", np.uint8, len(pads), masked.shape[1])
+            for (zero, one), flip, marks in zip(pads, flips, ones, strict=True):
+                flipped = -np.unpackbits(flip, count=len(mask)).astype(word)
+                mask ^= zero ^ (zero ^ one) & (flipped ^ marks.astype(word))
+            for entry, bits in zip(entries.tolist(), masked, strict=True):
+                bits ^= np.packbits(mask & word.type(1 << entry) != 0)
+            self._channel.send("lookup table", masked)
 
 
 def _word(width: int) -> np.dtype[np.unsignedinteger]:

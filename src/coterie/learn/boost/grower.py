@@ -21,11 +21,8 @@ class Partner(Protocol):
     def contest(self, challenge: Challenge) -> Ints:
         """For each node, the partner's best score if that beats the bar, else the bar."""
 
-    def route(self, won: Flags, slot: Ints) -> tuple[Flags, Ints]:
-        """Whether each row goes left, and the monotone direction of each split won.
-
-        `slot` is the place of each row's node among those won, or NOTHING.
-        """
+    def route(self, won: Flags, node: Ints) -> tuple[Flags, Ints]:
+        """Whether each row at a node won goes left, and each such split's monotone direction."""
 
     def end_tree(self) -> None: ...
 
@@ -80,7 +77,7 @@ def _choose(
         won = winner == who
         wins[who - OWN - 1] = won.sum()
         slot = np.where(won, np.cumsum(won) - 1, NOTHING)
-        theirs, directions = rival.route(won, np.append(slot, NOTHING).take(level.node))
+        theirs, directions = rival.route(won, level.node)
         left |= theirs
         choice = choice.unless(won, _Choice(winner, slot, gain, np.append(directions, 0)[slot]))
     children = _children(level, choice, left)

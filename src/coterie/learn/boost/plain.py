@@ -3,7 +3,6 @@
 import numpy as np
 
 from coterie.arrays import Array, Flags, Floats, Ints
-from coterie.crypto.lookup import NOTHING
 from coterie.learn.boost.centring import Challenge
 from coterie.learn.boost.choosing import Widths
 from coterie.learn.boost.features import Features
@@ -43,11 +42,13 @@ class PlainPartner:
         scores, self._entry = best_in_plain(Widths.for_rows(matrix.rows), *inputs)
         return scores
 
-    def route(self, won: Flags, slot: Ints) -> tuple[Flags, Ints]:
+    def route(self, won: Flags, node: Ints) -> tuple[Flags, Ints]:
         winners = self._order[self._entry[won] - 1]
         self._won += [Win(self._depth, int(winner)) for winner in winners]
         self._depth += 1
-        left = self._own.matrix.cells(np.append(winners, 0)[slot]) & (slot != NOTHING)
+        left = np.zeros(len(node), np.bool_)
+        for place, winner in zip(np.flatnonzero(won), winners, strict=True):
+            left |= self._own.matrix.column(winner) & (node == place)
         return left, self._own.direction[winners]
 
     def end_tree(self) -> None:

@@ -45,7 +45,8 @@ class SealedPartner:
         self._channel, self._widths, self._done = channel, Widths.for_rows(rows), done
         self.candidates = channel.recv_count("candidates", product.MAX_COLUMNS)
         channel.send_count("trees a round", outputs)
-        self.open_bits = lookup.Asker(channel).open_bits
+        self._lookup = lookup.Asker(channel)
+        self.open_bits = self._lookup.open_bits
         if self.candidates:
             self._gates = Gates(PairSupply(channel, first=True), far := is_far(channel))
             kind = far_product.Guest if far and rows <= far_product.MAX_ROWS else product.Guest
@@ -63,10 +64,10 @@ class SealedPartner:
         scores: Ints = from_bits(self._gates.open_to_us("best score", score))
         return scores
 
-    def route(self, won: Flags, slot: Ints) -> tuple[Flags, Ints]:
+    def route(self, won: Flags, node: Ints) -> tuple[Flags, Ints]:
         self._channel.send("nodes won", won.view(np.uint8))
         self._gates.open_to(self._channel.peer, "winning candidates", self._entry[:, won])
-        left = self.open_bits(slot, int(won.sum()))
+        left = self._lookup.open_level(node, won)
         return left, np.sign(self._channel.recv("monotone", np.int64, int(won.sum())))
 
     def end_tree(self) -> None:
@@ -139,7 +140,7 @@ class SealedHost:
             raise self._channel.refusal("winning candidates")
         winners = self._order[winners]
         table = np.array([matrix.column(winner) for winner in winners], np.bool_)
-        self._lookup.open_bits(table.reshape(-1, matrix.rows))
+        self._lookup.open_level(table.reshape(-1, matrix.rows), won)
         self._channel.send("monotone", self._own.direction[winners])
         return winners
 
