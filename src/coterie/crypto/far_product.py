@@ -7,7 +7,7 @@ in `product`, in another order, and a few of secrets that are never used. Nothin
 
 from collections import deque
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from coterie.arrays import Bytes, Words, spans
 from coterie.crypto import product, ring, ternary
 from coterie.crypto.indicators import Indicators
 from coterie.crypto.product import _BLOCKS as BLOCKS
-from coterie.crypto.product import _VECTORS as VECTORS
 from coterie.crypto.ring import N
 from coterie.net.channel import Channel
 
@@ -55,10 +54,7 @@ class Guest(product.Guest):
         )
         self._public = ring.public(self._seed, range(self._blocks), self._planes, limbs)
 
-    def working_ahead(self) -> AbstractContextManager[None]:
-        return self._channel.filling_waits(self._work_ahead)
-
-    def _work_ahead(self) -> None:
+    def work_ahead(self) -> None:
         if self._stock.has_room:
             self._send_piece()
 
@@ -73,7 +69,7 @@ class Guest(product.Guest):
         while len(self._unused) < count + _VECTORS_AHEAD:
             self._prepare(count)
         ours = []
-        for which in spans(count, VECTORS):
+        for which in spans(count, self._together):
             wires = self._stock.take(which.stop - which.start, self._send_piece)
             ours += [self._unused.popleft()[1] for _ in range(which.stop - which.start)]
             for span, wire in zip(self._stock.spans, wires, strict=True):
@@ -87,15 +83,12 @@ class Host(product.Host):
         super().__init__(channel, matrix, bits)
         self._stock, self._early = _Stock(self._blocks, self._planes, bits), deque[Bytes]()
 
-    def working_ahead(self) -> AbstractContextManager[None]:
-        return self._channel.filling_waits(self._work_ahead)
-
     def shares(self, count: int) -> Words:
         while len(self._unused) < count + _VECTORS_AHEAD:
             self._prepare(count)
         return super().shares(count)
 
-    def _work_ahead(self) -> None:
+    def work_ahead(self) -> None:
         if self._stock.has_room:
             self._expect_piece(self._channel.recv_later)
 
@@ -118,3 +111,12 @@ class Host(product.Host):
             )
             wires.append(wire.reshape(*shape, -1, N))
         return wires
+
+
+def working_ahead(
+    side: product.Guest | product.Host, channel: Channel
+) -> AbstractContextManager[None]:
+    """Both sides enter this round other work on the channel, whose waits they may then use."""
+    if isinstance(side, Guest | Host):
+        return channel.filling_waits(side.work_ahead)
+    return nullcontext()

@@ -59,7 +59,7 @@ class SealedPartner:
         sums += challenge.constant.view(np.uint64)[:, None]
         unknown = np.zeros((2, self.candidates), np.bool_)
         inputs = (sums, unknown, challenge.limit, challenge.bar(), self._done)
-        with self._product.working_ahead():
+        with far_product.working_ahead(self._product, self._channel):
             score, self._entry = best_on_shares(self._gates, self._widths, *inputs)
         scores: Ints = from_bits(self._gates.open_to_us("best score", score))
         return scores
@@ -130,7 +130,7 @@ class SealedHost:
     def _level(self, count: int, permitted: Flags, turn: int) -> Ints:
         matrix, unknown = self._own.matrix, np.zeros(count, np.int64)
         inputs = (self._product.shares(count), permitted, unknown, unknown, turn)
-        with self._product.working_ahead():
+        with far_product.working_ahead(self._product, self._channel):
             score, entry = best_on_shares(self._gates, self._widths, *inputs)
         self._gates.open_to(self._channel.peer, "best score", score)
 
