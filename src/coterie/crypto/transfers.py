@@ -10,7 +10,7 @@ the pad it selects. Neither learns anything more. Both sides must take the same 
 Underneath, the sender holds blocks `K` and the receiver `K ^ choice * delta`. The lowest bit of
 `delta` is 1 and that of `K` is 0, so a receiver's block carries its own choice bit. Each batch
 turns a reserve of such blocks into many more, and keeps the first of them as the next reserve. A
-batch is two LPN instances with one public matrix, interleaved so that one load serves both.
+batch is four LPN instances with one public matrix, interleaved so that one load serves all.
 """
 
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ from coterie.net.channel import Channel
 # reference code (n = 268,800, k = 17,384, t = 1,050), with a longer secret and more noisy places.
 SECRET, TREES, DEPTH, ROW_WEIGHT = 20_480, 1_280, 8, 10
 REFILL = TREES << DEPTH  # transfers for each message
-_INSTANCES = 2  # and refills in a batch
+_INSTANCES = 4  # and refills in a batch
 _RESERVE = _INSTANCES * (SECRET + TREES * DEPTH)
 _GROUP = 256  # trees grown at once: their leaves stay in the cache
 _TILE = _GROUP << DEPTH
