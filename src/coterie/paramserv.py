@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
-from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from coterie.app.party import current_links
+from coterie.app.sharding import require_ray
 from coterie.data.pipeline.dataset import Dataset
 from coterie.disclosure import Disclosure
 from coterie.errors import CoterieError, suggestion
@@ -201,8 +201,7 @@ def _simulated(model: Any, sites: Mapping[str, Dataset], given: dict[str, Any]) 
 def _place(team: list[Worker], on: str, address: str | None) -> AbstractContextManager[Place]:
     if on == "local":
         return local_workers(team)
-    if not find_spec("ray"):
-        raise CoterieError('Ray is not installed. Install the extra: pip install "coterie[ray]".')
+    require_ray()
     from coterie.interop.ray import ray_workers
 
     return ray_workers(team, address)

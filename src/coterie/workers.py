@@ -7,6 +7,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import starmap
 from typing import Any, Protocol, TypeVar
@@ -49,6 +50,7 @@ class Threads:
 
 
 cluster: ContextVar[Workers | None] = ContextVar("cluster", default=None)
+_sharers: list[int] = []
 
 
 def own_workers(others_wait: bool = False) -> Workers:
@@ -56,10 +58,20 @@ def own_workers(others_wait: bool = False) -> Workers:
 
 
 def own_threads(others_wait: bool = False) -> Threads:
-    """Parties on one machine divide its cores by OMP_NUM_THREADS, except while the others wait."""
-    share = os.environ.get("OMP_NUM_THREADS", "")
-    limited = share.isdecimal() and int(share) and not others_wait
-    return Threads(min(int(share), cores()) if limited else cores())
+    """Parties on one machine divide its cores, except while the others wait."""
+    given = os.environ.get("OMP_NUM_THREADS", "")
+    share = int(given) if given.isdecimal() and int(given) else cores() // max(_sharers, default=1)
+    return Threads(cores() if others_wait else min(max(share, 1), cores()))
+
+
+@contextmanager
+def sharing_cores(parties: int) -> Iterator[None]:
+    """While so many parties run on this machine. It holds for every thread."""
+    _sharers.append(parties)
+    try:
+        yield
+    finally:
+        _sharers.remove(parties)
 
 
 def cores() -> int:

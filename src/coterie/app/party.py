@@ -11,6 +11,8 @@ from coterie.app.audit.signing import Credentials
 from coterie.errors import CoterieError, PeerError
 from coterie.net.identity import read_key
 from coterie.net.links import Links
+from coterie.net.roster import is_loopback, split_address
+from coterie.workers import sharing_cores
 
 # Tells the user why this process ends without raising the error.
 last_words: ContextVar[Callable[[PeerError], object]] = ContextVar(
@@ -127,7 +129,9 @@ def linked(
     roster, dealer = load_roster(Path(job)), _dealer_of(job)
     roster.check_name(name)
     secret = read_key(Path(job).with_name(f"{name}.key") if key is None else key)
+    together = is_loopback(split_address(roster.address)[0])
     with (
+        sharing_cores(len(roster.certificates) if together else 1),
         open_links(roster, name, secret, wait=wait, listen=listen) as links,
         acting_as(links),
         signing_with(Credentials(secret, roster.certificates)),

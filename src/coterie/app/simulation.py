@@ -21,6 +21,7 @@ from coterie.errors import CoterieError, PeerError
 from coterie.net.identity import generate
 from coterie.net.pipe import PeerLost, PeerStopped
 from coterie.net.roster import Roster
+from coterie.workers import cores
 
 T = TypeVar("T")
 
@@ -136,8 +137,7 @@ class Simulation:
 
 class _Worker:
     def __init__(self, name: str, parties: int, replies: SimpleQueue[tuple[str, str, bytes]]):
-        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-        limits = dict.fromkeys(_THREAD_LIMITS, str(max(cores // parties, 1)))
+        limits = dict.fromkeys(_THREAD_LIMITS, str(max(cores() // parties, 1)))
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "coterie.app.worker"],
             stdin=subprocess.PIPE,

@@ -1,6 +1,6 @@
 """The private product over a slow link, which idles while the parties wait for each other.
 
-The low bytes of a ciphertext, nearly half of them, do not depend on its vector. So the guest sends
+The low bytes of a ciphertext, about two in five, do not depend on its vector. So the guest sends
 those of future vectors behind the short messages of other work. The host receives the same bytes as
 in `product`, in another order, and a few of secrets that are never used. Nothing else changes.
 """
@@ -14,12 +14,12 @@ import numpy as np
 from coterie.arrays import Bytes, Words, spans
 from coterie.crypto import product, ring, ternary
 from coterie.crypto.indicators import Indicators
-from coterie.crypto.product import _BLOCKS as BLOCKS
+from coterie.crypto.product import BLOCKS
 from coterie.crypto.ring import N
 from coterie.net.channel import Channel
 
 MAX_ROWS = 1 << 20  # beyond this, the waits are too small a share of the time
-_VECTORS_AHEAD, _PIECES_AHEAD = 32, 400  # a piece takes about 4 ms at 100 Mbit/s
+_VECTORS_AHEAD, _PIECES_AHEAD = 32, 400  # a piece takes about 3 ms at 100 Mbit/s
 
 
 class _Stock:
@@ -61,7 +61,7 @@ class Guest(product.Guest):
     def _send_piece(self) -> None:
         vector, span = divmod(len(self._stock.pieces), len(self._stock.spans))
         secret = ternary.spectra(self._unused[vector][0][None])
-        piece = product._masks(secret, self._public[self._stock.spans[span]], self._planes)
+        piece = product.masks(secret, self._public[self._stock.spans[span]], self._planes)
         self._stock.pieces.append(piece := piece.reshape(len(piece), -1))
         self._channel.send("early ciphertext", piece.take(self._stock.early, axis=1))
 
@@ -73,7 +73,7 @@ class Guest(product.Guest):
             wires = self._stock.take(which.stop - which.start, self._send_piece)
             ours += [self._unused.popleft()[1] for _ in range(which.stop - which.start)]
             for span, wire in zip(self._stock.spans, wires, strict=True):
-                add(which, product._rows_of(span, self._rows), wire.reshape(*wire.shape[:2], -1, N))
+                add(which, product.rows_of(span, self._rows), wire.reshape(*wire.shape[:2], -1, N))
                 self._channel.send("ciphertext", wire.take(self._stock.late, axis=2))
         return np.array(ours).view(np.uint64)
 

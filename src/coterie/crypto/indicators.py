@@ -43,12 +43,6 @@ class Indicators:
         inside: Flags = (codes >= int(self.first[index])) & (codes <= int(self.last[index]))
         return inside
 
-    def cells(self, columns: Ints) -> Flags:
-        """For each row, its entry in columns[row]."""
-        codes = self.codes.take(self.feature[columns] * self.rows + np.arange(self.rows))
-        inside: Flags = (codes >= self.first[columns]) & (codes <= self.last[columns])
-        return inside
-
     def some_rows(self, rows: slice) -> "Indicators":
         """With the same bins, so that the histograms of all parts add up."""
         return replace(self, codes=self.codes[:, rows].copy(), sizes=np.diff(self.starts))

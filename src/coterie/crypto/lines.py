@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
-from coterie.crypto.vectors import LANES
+from coterie.crypto.vectors import LANES, address
 
 _VECTOR = ir.VectorType(ir.IntType(64), LANES)
 
@@ -23,8 +23,7 @@ register_model(_Line)(lambda manager, kind: models.PrimitiveModel(manager, kind,
 
 
 def _row(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [args[1]])
+    return address(context, builder, signature.args[0], args[0], _VECTOR, args[1])
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -12,7 +12,7 @@ With public a_b (one for each block of N rows) and a', and ā(X) = a(1/X):
 The host sees ring-LWE samples under a secret used once, and learns only how many vectors there are.
 The guest sees columns masked by ring-LWE samples, and learns only how many there are. Nothing is
 opened. The shares add up mod 2^bits, except that a sum is off by one with probability at most about
-2.6·√(rows + 5461) / Δ, where Δ >= 2^25; nobody may retry on that. Secrets are never saved.
+2.6·√(rows + 5461) / Δ, where Δ >= 2^24; nobody may retry on that. Secrets are never saved.
 
 The functions at the end are tasks for a party's own `workers`. A task that is run again draws new
 noise under the same secret, so only the two classes send, and they send each task's one result.
@@ -39,7 +39,7 @@ from coterie.workers import own_threads, own_workers
 MAX_COLUMNS = 100_000
 _COLUMNS = 16  # of the hint, in one message
 _HINT_IN_MEMORY = 1 << 30
-_BLOCKS = 3  # in one message
+BLOCKS = 3  # in one message
 _CARRY = 256  # blocks, whose low words add up to under 2^60
 _AT_ONCE = 16  # polynomials transformed together
 _SQUARE = 4  # or as many blocks of as many bins
@@ -51,7 +51,7 @@ class _Side:
         self._channel, self._rows, self._columns, self._bits = channel, rows, columns, bits
         self._planes, self._blocks = ring.planes_for(bits), ceil_div(rows, N)
         self._seed, self._workers = joint_seed(channel), own_workers()
-        self._shards = spans(self._blocks, _BLOCKS * self._workers.grain)  # of blocks
+        self._shards = spans(self._blocks, BLOCKS * self._workers.grain)  # of blocks
         self._words, self._prepared = ring.words_for(self._planes), 0
         self._together = 2 * LANES // self._words  # vectors in one message: two cache lines a row
 
@@ -102,18 +102,18 @@ class Guest(_Side):
         groups = spans(count, self._together)
         spectra = (ternary.spectra(np.array(secrets[which])) for which in groups)
         tasks = ((group, a, self._planes) for group in spectra for a in self._a)
-        for index, wire in enumerate(self._workers.map(_masks, tasks)):
+        for index, wire in enumerate(self._workers.map(masks, tasks)):
             group, shard = divmod(index, len(self._shards))
             wire = np.require(wire, requirements="W")
-            add(groups[group], _rows_of(self._shards[shard], self._rows), wire)
-            for blocks in spans(len(wire), _BLOCKS):
+            add(groups[group], rows_of(self._shards[shard], self._rows), wire)
+            for blocks in spans(len(wire), BLOCKS):
                 self._channel.send("ciphertext", wire[blocks])
         return np.array(ours).view(np.uint64)
 
     def _prepare(self, wanted: int) -> None:
         secrets, local = ternary.draw(self._next_batch(wanted)), own_threads()
         for part in spans(len(secrets), _COLUMNS):
-            keys = _masks(ternary.spectra(secrets[part]), self._a_key, self._planes)
+            keys = masks(ternary.spectra(secrets[part]), self._a_key, self._planes)
             self._channel.send("keys", keys[0])
         ordered = ternary.by_table(secrets)
         tasks = ((self._hint[part], ordered) for part in spans(self._columns, _COLUMNS))
@@ -130,7 +130,7 @@ class Host(_Side):
             channel.send("hint", next(hint))
         self._blinds = ternary.by_table(blinds)
         self._parts = [
-            self._workers.keep(matrix.some_rows(_rows_of(shard, matrix.rows)))
+            self._workers.keep(matrix.some_rows(rows_of(shard, matrix.rows)))
             for shard in self._shards
         ]
         self._unused = deque[Ints]()  # for each of the guest's secrets, <r_j, k> (words, columns)
@@ -160,7 +160,7 @@ class Host(_Side):
     def _ciphertext(self, shard: slice, which: slice) -> list[Bytes]:
         return [
             self._recv("ciphertext", blocks.stop - blocks.start, which.stop - which.start)
-            for blocks in spans(shard.stop - shard.start, _BLOCKS)
+            for blocks in spans(shard.stop - shard.start, BLOCKS)
         ]
 
     def _hint(self, blinds: Bytes) -> Iterator[Bytes]:
@@ -183,7 +183,7 @@ class Host(_Side):
             self._unused += list(dots)
 
 
-def _rows_of(blocks: slice, rows: int) -> slice:
+def rows_of(blocks: slice, rows: int) -> slice:
     return slice(blocks.start * N, min(blocks.stop * N, rows))
 
 
@@ -217,7 +217,7 @@ def _hint_of_feature(
     below = np.zeros((last.max() + 2, *adjoints.shape[1:]), np.complex128)
     for blocks in spans(len(adjoints) - 1, _SQUARE):
         for bins in spans(len(below) - 1, _SQUARE):
-            marks = ring.indicator_spectra(codes[_rows_of(blocks, len(codes))], bins)
+            marks = ring.indicator_spectra(codes[rows_of(blocks, len(codes))], bins)
             ring.add_products(marks, adjoints[blocks], below[1:][bins])
     for code in range(1, len(below)):
         below[code] += below[code - 1]
@@ -230,7 +230,7 @@ def _hint_of_feature(
     return hint
 
 
-def _masks(secrets: Array, a: Array, planes: int) -> Bytes:
+def masks(secrets: Array, a: Array, planes: int) -> Bytes:
     """a_b·s + e (blocks, secrets, planes, N), from spectra."""
     wire = np.empty((len(a), len(secrets), planes, N), np.uint8)
     for blocks in spans(len(a), max(_AT_ONCE // len(secrets), 1)):

@@ -21,7 +21,7 @@ from coterie.crypto.aes import Stream, derive_key
 from coterie.crypto.vectors import popcount
 
 N, ETA = 4096, 21
-_LEAST_GAP = 25  # bits: docs/scale.md says how often a sum is then off by one
+_LEAST_GAP = 24  # bits: docs/scale.md says how often a sum is then off by one
 _HALF = N // 2
 _TWIST = np.exp(1j * np.pi * np.arange(_HALF) / N)
 _UNTWIST = (_TWIST.conj() / _HALF).view(np.float64)

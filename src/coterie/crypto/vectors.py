@@ -23,32 +23,26 @@ def aligned_zeros(*shape: int) -> Ints:
     return spare[skip : skip + len(spare) - LANES].reshape(shape)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, row: Any, index: Any) -> Any:
+def address(context: Any, builder: Any, kind: Any, array: Any, row: Any, index: Any) -> Any:
     """Of an array's row `index`, where a row has the machine type `row`."""
     data = context.make_array(kind)(context, builder, array).data
     return builder.gep(builder.bitcast(data, row.as_pointer()), [index])
 
 
-def _row_operation(name: str, row: Any) -> RowOperation:
-    """f(target, i, source, j) combines row j of `source` into row i of `target`, as one vector."""
-
-    def operation(_: Any, target: Any, i: Any, source: Any, j: Any) -> Any:
-        return types.void(target, types.int64, source, types.int64), build
+@intrinsic  # type: ignore[untyped-decorator]
+def add_pair(_: Any, target: Any, i: Any, source: Any, j: Any) -> Any:
+    """Add pair j of the floats in `source` to pair i of `target`."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pair = ir.VectorType(ir.DoubleType(), 2)
         places = [
-            _address(context, builder, signature.args[at], args[at], row, args[at + 1])
+            address(context, builder, signature.args[at], args[at], pair, args[at + 1])
             for at in (0, 2)
         ]
         ours, theirs = (builder.load(place, align=8) for place in places)
-        builder.store(getattr(builder, name)(ours, theirs), places[0], align=8)
+        builder.store(builder.fadd(ours, theirs), places[0], align=8)
 
-    compiled: RowOperation = intrinsic(operation)
-    return compiled
-
-
-add_row = _row_operation("add", ir.VectorType(ir.IntType(64), LANES))
-add_pair = _row_operation("fadd", ir.VectorType(ir.DoubleType(), 2))
+    return types.void(target, types.int64, source, types.int64), build
 
 
 def xor_of_rows(count: int, kept: Sequence[int]) -> RowOperation:
@@ -61,15 +55,15 @@ def xor_of_rows(count: int, kept: Sequence[int]) -> RowOperation:
         return types.void(target, types.int64, source, positions), build
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def address(at: int, row: Any, index: Any) -> Any:
-            return _address(context, builder, signature.args[at], args[at], row, index)
+        def of(at: int, row: Any, index: Any) -> Any:
+            return address(context, builder, signature.args[at], args[at], row, index)
 
-        target, index = address(0, vector, args[1]), args[1].type
+        target, index = of(0, vector, args[1]), args[1].type
         total = builder.and_(builder.load(target, align=8), vector(list(kept)))
         first = builder.mul(args[1], index(count))
         for j in range(count):
-            position = builder.load(address(3, ir.IntType(16), builder.add(first, index(j))))
-            line = address(2, vector, builder.zext(position, index))
+            position = builder.load(of(3, ir.IntType(16), builder.add(first, index(j))))
+            line = of(2, vector, builder.zext(position, index))
             total = builder.xor(total, builder.load(line, align=8))
         builder.store(total, target, align=8)
 

@@ -14,7 +14,8 @@ import ray
 from threadpoolctl import threadpool_limits
 
 from coterie.errors import CoterieError
-from coterie.learn.paramserv.worker import Place, Push, Task, Worker, blamed, cores
+from coterie.learn.paramserv.worker import Place, Push, Task, Worker, blamed
+from coterie.workers import cores
 
 ATTEMPTS = 4  # at one task; a task that kills every worker must not be tried for ever
 

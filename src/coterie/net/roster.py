@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv6Address
+from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from coterie.errors import CoterieError, suggestion
 from coterie.net.identity import check_spelling, checked_certificate, fingerprint, is_key_of
@@ -44,6 +44,13 @@ class Roster:
     def check_name(self, name: str) -> None:
         if name not in self.certificates:
             raise CoterieError(f"There is no party {name!r}. {suggestion(name, self.certificates)}")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def split_address(address: str, lowest_port: int = 1) -> tuple[str, int]:

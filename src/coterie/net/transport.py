@@ -15,7 +15,7 @@ from typing import Any
 from coterie.errors import CoterieError
 from coterie.net.identity import HOST, fingerprint
 from coterie.net.pipe import MAX_MESSAGE, WINDOW, Stream
-from coterie.net.roster import Roster, split_address
+from coterie.net.roster import Roster, is_loopback, split_address
 
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # or every failed handshake is logged to stderr
 import grpc
@@ -133,7 +133,7 @@ class Client:
         credentials = grpc.ssl_channel_credentials(
             roster.certificates[roster.listener], key, roster.certificates[name]
         )
-        proxy = {"grpc.enable_http_proxy": int(not _is_loopback(split_address(roster.address)[0]))}
+        proxy = {"grpc.enable_http_proxy": int(not is_loopback(split_address(roster.address)[0]))}
         self._name = name
         self._channel = grpc.secure_channel(
             f"dns:///{roster.address}", credentials, list((_DIALER_OPTIONS | proxy).items())
@@ -199,14 +199,7 @@ def _spare_sockets() -> int:
 def bind_address(address: str) -> str:
     """Where to listen so that others reach `address`, which may be a router's or a proxy's."""
     host, port = split_address(address)
-    return address if _is_loopback(host) or _is_own_ip(host) else f"[::]:{port}"
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
+    return address if is_loopback(host) or _is_own_ip(host) else f"[::]:{port}"
 
 
 def _is_own_ip(host: str) -> bool:

@@ -3,7 +3,6 @@
 import hmac
 import os
 import time
-from ipaddress import ip_address
 from pathlib import Path
 
 from fastapi import HTTPException
@@ -12,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from coterie.app.serving.metrics import Metrics
 from coterie.errors import CoterieError
+from coterie.net.roster import is_loopback
 
 MAX_BODY = 1 << 20
 TOKEN_VARIABLE = "COTERIE_TOKEN"
@@ -23,7 +23,7 @@ def read_token(file: Path | None, host: str) -> bytes | None:
     token = file.read_bytes() if file else os.fsencode(os.environ.get(TOKEN_VARIABLE, "")) or None
     make = "Make one with `openssl rand -hex 32`."
     if token is None:
-        if not _is_loopback(host):
+        if not is_loopback(host):
             raise CoterieError(
                 f"Other machines could reach {host}, so the API needs a token, in --token-file or "
                 f"{TOKEN_VARIABLE}. {make}"
@@ -74,14 +74,7 @@ class Gate:
         # A web page can point its own name at loopback, or post there from its own origin.
         host = headers.get(b"host", b"").decode("latin-1")
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-        if _is_loopback(name) and b"origin" not in headers:
+        if is_loopback(name) and b"origin" not in headers:
             return None
         detail = "Without a token, the API answers only at localhost, and never to a web page."
         return JSONResponse({"detail": detail}, 403)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

@@ -1,6 +1,5 @@
 """What a worker does between a pull and a push, and what the server asks of a place."""
 
-import os
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from coterie.errors import CoterieError
 from coterie.learn.paramserv.model import Model, checked, copied, mapped, require_within
 from coterie.learn.paramserv.partition import Run, Share
 from coterie.learn.paramserv.settings import Options
+from coterie.workers import cores
 
 
 class Task(NamedTuple):
@@ -107,12 +107,6 @@ class Worker:
 def blamed(error: BaseException, worker: int) -> BaseException:
     error.add_note(f"Raised in worker {worker}.")
     return error
-
-
-def cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def cores_each(workers: int) -> int:
