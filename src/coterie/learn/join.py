@@ -67,7 +67,7 @@ def disclosure(label_holder: bool, parties: int) -> Disclosure:
 
 
 class _Size(BaseModel):
-    rows: Annotated[int, Field(ge=0, le=MAX_ROWS)]
+    rows: Annotated[int, Field(ge=1, le=MAX_ROWS)]
     id_columns: int
     has_label: bool
 

@@ -1,4 +1,4 @@
-"""Step 4 for a large level: score every fourth candidate, then the winner's neighbours.
+"""Step 4 for a large level: score every fourth candidate, then the rest of the winner's run.
 
 Neighbours send nearly the same rows left, so this keeps nearly all of the best gain for a quarter
 of the work. Both stages are `choosing`'s circuit, and the first one's winner stays in shares.
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from coterie.arrays import Array, Flags, Ints, Words, ceil_div, spans
+from coterie.arrays import Array, Flags, Ints, Words, spans
 from coterie.crypto.indicators import Indicators
 from coterie.crypto.product import MAX_COLUMNS
 from coterie.errors import CoterieError
@@ -20,8 +20,8 @@ from coterie.mpc import circuits
 from coterie.mpc.gates import Gates, to_bits
 
 LARGE = 6000  # nodes times candidates, from which a second stage saves more than it costs
-_RUN, _SCOUT = 4, 1  # a window's length, and its scout's place in it
-_WIDEST = 1 / 8  # of the rows, at most, go different ways at the candidates of a run
+_RUN = 4
+_RUNS = 7  # a run spans at most about one part in this many of the rows
 _LABEL_BITS = MAX_COLUMNS.bit_length()
 _MARKS = 46  # bits that a score leaves of one triple
 
@@ -41,18 +41,15 @@ def arranged(matrix: Indicators, max_depth: int) -> Ints:
 
 
 def _runs(matrix: Indicators) -> Iterator[Ints]:
-    sizes = zip(matrix.codes, np.diff(matrix.starts), strict=True)
-    rows = matrix.range_sums(np.concatenate([np.bincount(c, minlength=size) for c, size in sizes]))
-    follows = (np.diff(matrix.feature) == 0) & (np.diff(matrix.last) == 1)
-    start = 0
-    for at in range(1, len(matrix)):
-        # Thresholds hold each other's rows, and categories do not.
-        nested = matrix.first[at] == matrix.first[start]
-        apart = rows[at] - rows[start] if nested else rows[start : at + 1].sum()
-        if at - start == _RUN or not follows[at - 1] or apart > _WIDEST * matrix.rows:
-            yield np.arange(start, at)
-            start = at
-    yield np.arange(start, len(matrix))
+    """They follow from the numbers of bins alone, so their count says nothing of a histogram."""
+    feature, first, last = np.diff([matrix.feature, matrix.first, matrix.last])
+    follows = (feature == 0) & (last == 1) & (first >= 0)
+    for family in np.split(np.arange(len(matrix)), np.flatnonzero(~follows) + 1):
+        # Thresholds share the rows about equally, and the k-th category has at most a k-th.
+        thresholds, start = matrix.first[family[0]] == matrix.first[family[-1]], 0
+        while start < len(family):
+            size = min(max((len(family) if thresholds else start) // _RUNS, 1), _RUN)
+            yield family[start : (start := start + size)]
 
 
 def best_on_shares(
@@ -61,15 +58,14 @@ def best_on_shares(
     """As `choosing.best_on_shares`, for candidates that are `arranged`. `turn` counts rounds."""
     if sums.size < LARGE:
         return choosing.best_on_shares(gates, widths, sums, permitted, limit, bar)
-    entries, allowed = _windows(sums.shape, permitted, turn)
-    # A candidate's record: the two addends of its sum, then its entry below what is permitted.
-    records = np.zeros((*entries.shape, 3), np.uint64)
-    records[..., int(gates.first)] = _gather(sums, entries)
-    records[..., 2] = gates.public(entries) | (allowed[0] + 2 * allowed[1]) << _LABEL_BITS
-    found = [
-        _two_stages(gates, widths, records[part], limit[part], bar[part])
-        for part in spans(len(sums), max(choosing.LANES // entries.shape[1], 1))
-    ]
+    found, places = [], _scout_places(len(sums), turn)
+    for part in spans(len(sums), max(_RUN * choosing.LANES // sums.shape[1], 1)):
+        entries, allowed = _windows(places[part], permitted)
+        # A candidate's record: the two addends of its sum, then its entry below what is permitted.
+        records = np.zeros((*entries.shape, 3), np.uint64)
+        records[..., int(gates.first)] = _gather(sums[part], entries)
+        records[..., 2] = gates.public(entries) | (allowed[0] + 2 * allowed[1]) << _LABEL_BITS
+        found.append(_two_stages(gates, widths, records, limit[part], bar[part]))
     return np.hstack([score for score, _ in found]), np.hstack([entry for _, entry in found])
 
 
@@ -89,7 +85,7 @@ def _two_stages(
     digits = np.unravel_index(np.append(0, np.arange(count)), (base,) * places)
     marks = np.sum([1 << digit + base * place for place, digit in enumerate(digits)], axis=0)
     labels = np.repeat(gates.public(to_bits(marks, base * places))[..., None], nodes, axis=2)
-    _, winner = best(records[:, :, _SCOUT], np.zeros_like(bar), labels)
+    _, winner = best(records[:, :, 0], np.zeros_like(bar), labels)
 
     window = np.zeros((nodes, base**places * _RUN * 3), np.uint64)
     window[:, : records[0].size] = records.reshape(nodes, -1)
@@ -106,22 +102,24 @@ def best_in_plain(
     """The twin of `best_on_shares`, bit for bit."""
     if sums.size < LARGE:
         return choosing.best_in_plain(widths, sums, permitted, limit, bar)
-    entries, allowed = _windows(sums.shape, permitted, turn)
+    entries, allowed = _windows(_scout_places(len(sums), turn), permitted)
     windows, nodes = _gather(sums, entries), np.arange(len(sums))
-    scouts = windows[..., _SCOUT], allowed[..., _SCOUT], limit, np.zeros_like(bar)
+    scouts = windows[..., 0], allowed[..., 0], limit, np.zeros_like(bar)
     chosen = np.maximum(choosing.best_in_plain(widths, *scouts)[1] - 1, 0)
     window = windows[nodes, chosen], allowed[:, nodes, chosen], limit, bar
     scores, place = choosing.best_in_plain(widths, *window)
     return scores, entries[nodes, chosen, place - 1] * (place > 0)
 
 
-def _windows(shape: tuple[int, ...], permitted: Flags, turn: int) -> tuple[Ints, Flags]:
-    """Entries (nodes, windows, _RUN), and what `permitted` says of each. Every run has one scout,
-    whose place in it varies by node, depth and round, so that none is passed over for long."""
-    nodes, candidates = shape
-    first = (np.arange(nodes) + nodes.bit_length() + turn) % _RUN - _SCOUT
-    flat = first[:, None] + np.arange(_RUN * ceil_div(candidates, _RUN))
-    found = (flat % candidates).reshape(nodes, -1, _RUN)
+def _scout_places(nodes: int, turn: int) -> Ints:
+    """In a run. They vary by node, depth and round, so that none is passed over for long."""
+    return (np.arange(nodes) + nodes.bit_length() + turn) % _RUN
+
+
+def _windows(places: Ints, permitted: Flags) -> tuple[Ints, Flags]:
+    """Each run's entries, the scout's first: (nodes, runs, _RUN). And what `permitted` says."""
+    starts = np.arange(0, permitted.shape[1], _RUN)[:, None]
+    found = starts + (places[:, None, None] + np.arange(_RUN)) % _RUN
     return found + 1, permitted[:, found]
 
 
