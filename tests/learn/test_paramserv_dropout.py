@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
@@ -52,6 +53,7 @@ def doomed(folder, name, options, moment, round_):
 
     def reach(now):
         if now == moment and next(rounds) == round_:
+            time.sleep(1)  # what it has sent so far must arrive, or it dies at an earlier moment
             os.kill(os.getpid(), signal.SIGKILL)
 
     def watched(sums, values):
